@@ -1,0 +1,7 @@
+# Adapt the shipped model to your own routine-dose scans:
+#   ctqfm train configs/fine-tune.yaml --data SCANS --init shipped -o mine.safetensors
+format: 1
+steps: 4000
+learning_rate: 0.0005
+clean_targets: true
+bank_slices: 256

@@ -1,0 +1,5 @@
+format: 1
+beam: parallel
+views: 720
+columns: 736
+arc_degrees: 180

@@ -1,0 +1,3 @@
+from ctqfm.cli import main
+
+main()

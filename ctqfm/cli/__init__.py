@@ -1,0 +1,48 @@
+"""The command line. Commands import their work when they run, which keeps `--help` quick."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from ctqfm.cli.derive import demo, denoise, simulate
+from ctqfm.cli.measure import estimate, evaluate
+from ctqfm.cli.output import say
+from ctqfm.cli.train import train
+from ctqfm.errors import InputError, UsageError
+from ctqfm.version import VERSION
+
+
+@click.group(
+    commands=[demo, denoise, simulate, estimate, evaluate, train],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(VERSION, prog_name="ctqfm")
+def commands() -> None:
+    """Low-dose CT, DICOM in and DICOM out. Research software, not a medical device."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0 if all was done, 1 if something failed, 2 for wrong usage."""
+    try:
+        with warnings.catch_warnings():
+            # Real headers are full of small faults, and pydicom's notes on them quote patient data.
+            warnings.filterwarnings("ignore", module="pydicom")
+            return commands.main(arguments, "ctqfm", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        say(f"error: {error.format_message()}")
+        return error.exit_code
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except click.Abort:
+        say("interrupted; run the same command again to finish")
+        return 130
+
+
+def main() -> None:
+    sys.exit(run())

@@ -1,0 +1,6 @@
+"""QFM: the flow x_t = x_0 + t sigma_max eps, in which t = 0 is clean."""
+
+from ctqfm.flow.denoising import denoise
+from ctqfm.flow.model import Model, load_model
+
+__all__ = ["Model", "denoise", "load_model"]

@@ -1,0 +1,134 @@
+"""Model files: safetensors, with a JSON description under the metadata key `ctqfm`."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ctqfm.devices import network_dtype
+from ctqfm.errors import InputError
+from ctqfm.flow.field import INPUTS, OUTPUTS
+from ctqfm.flow.network import UNet
+from ctqfm.io.atomic import atomic_file
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent.parent / "weights" / "qfm-ct.safetensors"
+MAX_BYTES = 2**30
+_KIND = "qfm-ct"
+_PREFIX = "network."
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is needed to rebuild a network. `sigma_max_hu` is the noise at t = 1."""
+
+    widths: tuple[int, ...] = (32, 48, 64, 96)
+    blocks: tuple[int, ...] = (2, 1, 1, 1)
+    sigma_max_hu: float = 200.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.widths) == len(self.blocks) <= 5:
+            raise InputError("widths and blocks must both list 1 to 5 levels")
+        if not all(4 <= n <= 512 for n in self.widths) or not all(1 <= n <= 8 for n in self.blocks):
+            raise InputError("widths must be 4 to 512, and blocks 1 to 8")
+        if not 1 <= self.sigma_max_hu <= 10_000:
+            raise InputError("sigma_max_hu must be 1 to 10000")
+
+    def build(self) -> UNet:
+        return UNet(INPUTS, OUTPUTS, self.widths, self.blocks)
+
+
+class Model:
+    """A model file's contents. `digest` is the file's SHA-256."""
+
+    def __init__(
+        self, design: Design, tensors: dict[str, Tensor], notes: dict[str, Any], digest: str
+    ) -> None:
+        self.design, self.tensors, self.notes, self.digest = design, tensors, notes, digest
+        self._networks: dict[tuple[torch.device, torch.dtype], UNet] = {}
+
+    def trainable(self) -> UNet:
+        """A new float32 network on the CPU."""
+        with torch.random.fork_rng(devices=[]):
+            network = self.design.build()
+        weights = {k.removeprefix(_PREFIX): v for k, v in self.tensors.items() if _PREFIX in k}
+        network.load_state_dict(weights)
+        return network
+
+    def network(self, device: torch.device) -> UNet:
+        """The network for inference on `device`, made once."""
+        key = (device, network_dtype(device))
+        if key not in self._networks:
+            self._networks[key] = self.trainable().to(*key).requires_grad_(False)
+        return self._networks[key]
+
+
+def save_model(
+    path: Path,
+    design: Design,
+    network: UNet,
+    notes: Mapping[str, Any],
+    extra: Mapping[str, Tensor] | None = None,
+) -> None:
+    """Write a model atomically. A checkpoint is a model with `extra` tensors."""
+    tensors = {**network.state_dict(prefix=_PREFIX), **(extra or {})}
+    description = {
+        "format": FORMAT_VERSION,
+        "kind": _KIND,
+        "design": asdict(design),
+        "notes": notes,
+    }
+    data = safetensors.torch.save(
+        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
+        {"ctqfm": json.dumps(description)},
+    )
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+def load_model(model: Model | str | Path | None = None) -> Model:
+    """Read a model file, by default the shipped one. Nothing in it is ever executed."""
+    if isinstance(model, Model):
+        return model
+    path = SHIPPED if model is None else Path(model)
+    if not path.is_file():
+        raise InputError(f"no such model file: {path}")
+    status = path.stat()
+    if status.st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 GiB for a model")
+    return _read(path.absolute(), status.st_mtime_ns, status.st_ino)
+
+
+@lru_cache(maxsize=2)
+def _read(path: Path, *_version: int) -> Model:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            description = json.loads(file.metadata()["ctqfm"])
+        version, kind = description["format"], description["kind"]
+    except (safetensors.SafetensorError, TypeError, KeyError, ValueError) as error:
+        raise InputError(f"{path} is not a ctqfm model file") from error
+    if (version, kind) != (FORMAT_VERSION, _KIND):
+        raise InputError(
+            f"{path} is a {kind!r} model in format {version!r}; "
+            f"this release reads {_KIND!r} in format {FORMAT_VERSION}"
+        )
+    data = path.read_bytes()
+    try:
+        fields = description["design"]
+        design = Design(tuple(fields["widths"]), tuple(fields["blocks"]), fields["sigma_max_hu"])
+        tensors = safetensors.torch.load(data)
+        model = Model(design, tensors, description["notes"], hashlib.sha256(data).hexdigest())
+        model.network(torch.device("cpu"))
+    except (RuntimeError, TypeError, KeyError, ValueError) as error:
+        raise InputError(f"the weights in {path} do not fit its description") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"the weights in {path} hold NaN or infinite values")
+    return model

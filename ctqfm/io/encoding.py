@@ -1,0 +1,94 @@
+"""From HU back to stored values: signed 16 bits, in the source's own steps."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.valuerep import format_number_as_ds
+
+from ctqfm.errors import InputError
+from ctqfm.io.dataset import functional_groups, numbers, values
+from ctqfm.io.reading import CTFile, Frame, padding_range
+
+_LOWEST, _HIGHEST = -(2**15), 2**15 - 1
+_HEADROOM = 2**12
+_DESCRIBES_OLD_PIXELS = (
+    "SmallestImagePixelValue",
+    "LargestImagePixelValue",
+    "SmallestPixelValueInSeries",
+    "LargestPixelValueInSeries",
+    "SmallestImagePixelValueInPlane",
+    "LargestImagePixelValueInPlane",
+    "IconImageSequence",
+    "HistogramSequence",
+    "RealWorldValueMappingSequence",
+    "ExtendedOffsetTable",
+    "ExtendedOffsetTableLengths",
+    "EncapsulatedPixelDataValueTotalLength",
+    "DigitalSignaturesSequence",
+    "MACParametersSequence",
+    "DataSetTrailingPadding",
+    "PlanarConfiguration",
+)
+
+
+def replace_pixels(file: CTFile, new_hu: Callable[[int, Frame], np.ndarray]) -> None:
+    """Put `new_hu(index, frame)` in place of each frame in `file.dataset`."""
+    dataset = file.dataset
+    tagged = padding_range(dataset)
+    offset = _offset(file, tagged)
+    pixels = np.empty(file.stored.shape, "<i2")
+    for index, frame in enumerate(file):
+        pixels[index] = _quantise(frame, new_hu(index, frame), tagged, offset)
+    for holder in (dataset, *functional_groups(dataset)):
+        for keyword in _DESCRIBES_OLD_PIXELS:
+            holder.pop(keyword, None)
+    if offset:
+        _shift_intercepts(dataset, offset)
+    if tagged:
+        dataset.add_new("PixelPaddingValue", "SS", tagged[0] - offset)
+        if values(dataset, "PixelPaddingRangeLimit"):
+            ends = tagged[::-1] if dataset.PhotometricInterpretation == "MONOCHROME1" else tagged
+            dataset.add_new("PixelPaddingValue", "SS", ends[0] - offset)
+            dataset.add_new("PixelPaddingRangeLimit", "SS", ends[1] - offset)
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 16, 16, 15
+    dataset.PixelRepresentation = 1
+    dataset.add_new("PixelData", "OW", pixels.tobytes())
+
+
+def _offset(file: CTFile, tagged: tuple[int, int] | None) -> int:
+    """What to take off stored values so that they fit: 0, but for large unsigned ones."""
+    if file.dataset.PixelRepresentation:
+        return 0
+    excess = max(int(file.stored.max()), *(tagged or (0,))) + _HEADROOM - _HIGHEST
+    return min(max(math.ceil(excess / _HEADROOM) * _HEADROOM, 0), -_LOWEST)
+
+
+def _quantise(
+    frame: Frame, hu: np.ndarray, tagged: tuple[int, int] | None, offset: int
+) -> np.ndarray:
+    """Round and saturate. Padding is restored, and no changed pixel may take its value."""
+    exact = (hu - np.float32(frame.intercept)) / np.float32(frame.slope)
+    if not np.isfinite([exact.min(), exact.max()]).all():
+        raise InputError("the result holds NaN or infinite values")
+    lowest, highest = _LOWEST + offset, _HIGHEST + offset
+    stored = np.rint(exact).clip(lowest, highest)
+    reserved = [tagged] if tagged else []
+    if frame.padding.any():
+        reserved.append((int(frame.stored.flat[frame.padding.argmax()]),) * 2)
+    for low, high in reserved:
+        hit = np.flatnonzero((stored >= low) & (stored <= high) & (stored != frame.stored))
+        down = ((exact.flat[hit] < (low + high) / 2) & (low > lowest)) | (high >= highest)
+        stored.flat[hit] = np.where(down, low - 1, high + 1)
+    np.copyto(stored, frame.stored, where=frame.padding)
+    return stored - offset
+
+
+def _shift_intercepts(dataset: Dataset, offset: int) -> None:
+    groups = functional_groups(dataset)
+    items = [item for group in groups for item in group.get("PixelValueTransformationSequence", [])]
+    for holder in (dataset, *items):
+        if intercept := numbers(holder, "RescaleIntercept", 1):
+            (slope,) = numbers(holder, "RescaleSlope", 1) or (1.0,)
+            holder.RescaleIntercept = format_number_as_ds(intercept[0] + offset * slope)

@@ -1,0 +1,111 @@
+"""What is kept of a CT file's header: enough to group, order and pair images."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from ctqfm.errors import InputError
+from ctqfm.io.dataset import frame_count, numbers, of_frame, text
+from ctqfm.units import MAX_SIDE, MIN_SIDE
+
+MANUFACTURER = "ctqfm"
+MAX_PIXELS = 2**29
+_PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none", re.IGNORECASE)
+_MAYO_DOSE = re.compile(r"(?<=^L\d{3})_[FQ]D.*")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """One CT file. Geometry is that of its first frame.
+
+    Attributes:
+        relative: its path below the folder that was searched.
+        made_by_us: the steps of ours that it has been through, oldest first.
+        copy: how many files before it, in path order, have the same `identity` otherwise.
+    """
+
+    path: Path
+    relative: Path
+    shape: tuple[int, int, int]
+    patient: str
+    series_uid: str
+    instance_uid: str
+    instance_number: str
+    kernel: str
+    thickness_mm: float | None
+    position_mm: tuple[float, ...] | None
+    orientation: tuple[float, ...] | None
+    made_by_us: tuple[str, ...]
+    copy: int = 0
+
+    @property
+    def identity(self) -> str:
+        """What tells this image from others, whatever its file's name or encoding."""
+        name = self.instance_uid or self.relative.as_posix()
+        return repr((self.series_uid, name, self.instance_number, self.position_mm, self.copy))
+
+    @property
+    def series(self) -> str:
+        return self.series_uid or f"{self.patient} {self.relative.parent.as_posix()}"
+
+    @property
+    def depth_mm(self) -> float | None:
+        """The position along the slice's normal."""
+        if self.position_mm is None or self.orientation is None:
+            return None
+        return float(np.cross(self.orientation[:3], self.orientation[3:]) @ self.position_mm)
+
+
+def summarise(dataset: Dataset, path: Path, relative: Path) -> Header:
+    thickness = numbers(of_frame(dataset, 0, "PixelMeasuresSequence"), "SliceThickness", 1)
+    return Header(
+        path=path,
+        relative=relative,
+        shape=checked_shape(dataset),
+        patient=_patient(dataset),
+        series_uid=text(dataset, "SeriesInstanceUID"),
+        instance_uid=text(dataset, "SOPInstanceUID"),
+        instance_number=text(dataset, "InstanceNumber"),
+        kernel=text(of_frame(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel"),
+        thickness_mm=thickness[0] if thickness else None,
+        position_mm=frame_position(dataset, 0),
+        orientation=numbers(
+            of_frame(dataset, 0, "PlaneOrientationSequence"), "ImageOrientationPatient", 6
+        ),
+        made_by_us=tuple(
+            text(item, "ManufacturerModelName")
+            for item in dataset.get("ContributingEquipmentSequence", [])
+            if text(item, "Manufacturer") == MANUFACTURER
+        ),
+    )
+
+
+def _patient(dataset: Dataset) -> str:
+    """PatientID, or the name where that is a placeholder. Mayo's names go on to give the dose."""
+    labels = (text(dataset, "PatientID"), text(dataset, "PatientName"))
+    label = next((label for label in labels if label and not _PLACEHOLDER.fullmatch(label)), "")
+    return _MAYO_DOSE.sub("", label)
+
+
+def frame_position(dataset: Dataset, frame: int) -> tuple[float, ...] | None:
+    return numbers(of_frame(dataset, frame, "PlanePositionSequence"), "ImagePositionPatient", 3)
+
+
+def checked_shape(dataset: Dataset) -> tuple[int, int, int]:
+    """(frames, rows, columns), refused before any memory is taken if it is past the limits."""
+    if not dataset.get("Rows") or not dataset.get("Columns"):
+        raise InputError("the header is cut short or damaged: it has no Rows or Columns")
+    frames, rows, columns = frame_count(dataset), int(dataset.Rows), int(dataset.Columns)
+    if not (min(rows, columns) >= MIN_SIDE and max(rows, columns) <= MAX_SIDE):
+        raise InputError(
+            f"the image is {rows} x {columns}; sides must be {MIN_SIDE} to {MAX_SIDE} pixels"
+        )
+    if not 0 < frames * rows * columns <= MAX_PIXELS:
+        raise InputError(
+            f"the header claims {frames} frames of {rows} x {columns}; "
+            f"the limit is {MAX_PIXELS:,} pixels a file"
+        )
+    return frames, rows, columns

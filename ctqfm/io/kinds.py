@@ -1,0 +1,74 @@
+"""Which DICOM objects are CT slices in HU."""
+
+from pydicom import Dataset, uid
+
+from ctqfm.errors import InputError
+from ctqfm.io.dataset import functional_groups, text, values
+
+_CT_CLASSES = {
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+}
+_PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MIN_IP", "MAX_IP", "MAX IP", "MAXIMUM", "MINIMUM", "VRT"}
+_MATERIAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL"}
+# The standard's other terms for RescaleType, and makers' spellings of them. Anything else, such
+# as a misspelt "Hounsfield", is taken as HU.
+_OTHER_UNITS = {"OD", "MGML", "Z_EFF", "ED", "EDW", "HU_MOD", "PCT", "ZEFF", "%"}
+_OTHER_UNIT_PARTS = ("MG/", "UG/", "G/CM", "EFFECTIVE", "EFF Z", "EFF-Z", "IODINE", "EDW")
+
+
+def reason_to_skip(dataset: Dataset) -> str | None:
+    """Why the CT commands do not apply to this object, or None if they do."""
+    sop_class = uid.UID(
+        text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
+    )
+    modality = text(dataset, "Modality").upper()
+    if not sop_class and not modality:
+        raise InputError("the header is cut short or damaged: it has no SOPClassUID or Modality")
+    if _is_projection_data(dataset):
+        return "raw projection data"
+    if sop_class and sop_class not in _CT_CLASSES:
+        if not sop_class.is_valid:
+            raise InputError("the header is damaged: SOPClassUID is not a UID")
+        name = "an unknown class" if sop_class.name == sop_class else sop_class.name
+        return f"not a CT image ({name.removesuffix(' Storage')})"
+    if modality != "CT" and (modality or not sop_class):
+        return "not a CT image (another Modality)"
+    image_type = {str(value).strip().upper() for value in values(dataset, "ImageType")}
+    if image_type & {"LOCALIZER", "SCOUT", "TOPOGRAM"}:
+        return "localizer"
+    if "SCREEN SAVE" in image_type or text(dataset, "BurnedInAnnotation").upper() == "YES":
+        return "burned-in text"
+    if image_type & _PROJECTIONS or any(
+        "MIP" in value.replace("_", " ").split() for value in image_type
+    ):
+        return "intensity projection or rendering"
+    if not text(dataset, "PhotometricInterpretation").startswith("MONO") and (
+        "PhotometricInterpretation" in dataset
+    ):
+        return "colour image"
+    if image_type & _MATERIAL_MAPS or _has_other_unit(dataset):
+        return "not in HU (a material, density or perfusion map)"
+    return None
+
+
+def _is_projection_data(dataset: Dataset) -> bool:
+    """Mayo's DICOM-CT-PD files describe the detector and the focal spot in private groups."""
+    return {0x7029, 0x7031} <= {tag >> 16 for tag in dataset.keys()}  # noqa: SIM118
+
+
+def _has_other_unit(dataset: Dataset) -> bool:
+    for holder in (dataset, *functional_groups(dataset)):
+        for item in holder.get("PixelValueTransformationSequence") or [holder]:
+            unit = text(item, "RescaleType").upper()
+            if unit in _OTHER_UNITS or any(part in unit for part in _OTHER_UNIT_PARTS):
+                return True
+        mapped = {
+            text(code, "CodeValue")
+            for item in holder.get("RealWorldValueMappingSequence", [])
+            for code in item.get("MeasurementUnitsCodeSequence", [])
+        }
+        if mapped and not any("hnsf" in unit or unit == "HU" for unit in mapped):
+            return True
+    return False

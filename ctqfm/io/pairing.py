@@ -1,0 +1,87 @@
+"""Match the same slice in two folders, such as a low and a full dose."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from ctqfm.errors import InputError
+from ctqfm.io.header import Header
+
+_SAME_MM = 0.05
+
+
+def pair_images(references: list[Header], tests: list[Header]) -> list[tuple[Header, Header]]:
+    """`(reference, test)` by equal relative path, then by patient, kernel, thickness and position.
+
+    An equal path counts only if the headers agree, since two exports can number their files
+    differently. Anything ambiguous is an error.
+    """
+    by_path = {header.relative: header for header in references}
+    partner = {
+        test: by_path[test.relative]
+        for test in tests
+        if test.relative in by_path and _agree(by_path[test.relative], test)
+    }
+    taken = set(partner.values())
+    free = _Index(header for header in references if header not in taken)
+    claimed: dict[Header, Header] = {}
+    for test in tests:
+        if test in partner or not (candidates := free.at(test)):
+            continue
+        if len(candidates) > 1:
+            raise _ambiguous(test, *candidates[:2])
+        if (rival := claimed.setdefault(candidates[0], test)) is not test:
+            raise _ambiguous(candidates[0], rival, test)
+        partner[test] = candidates[0]
+    if not partner:
+        raise InputError(
+            "no images pair up: none share a patient, kernel, slice thickness and position"
+        )
+    return [(partner[test], test) for test in tests if test in partner]
+
+
+def require_same_shape(reference: Header, test: Header) -> None:
+    if reference.shape != test.shape:
+        raise InputError(f"{test.path} has shape {test.shape}, {reference.path} {reference.shape}")
+
+
+class _Index:
+    """Headers by their key and position, so that pairing takes linear time."""
+
+    def __init__(self, headers: Iterable[Header]) -> None:
+        self._cells: dict[tuple[object, int], list[Header]] = defaultdict(list)
+        for header in headers:
+            if header.position_mm:
+                self._cells[_key(header), round(sum(header.position_mm))].append(header)
+
+    def at(self, header: Header) -> list[Header]:
+        if not header.position_mm:
+            return []
+        cell = round(sum(header.position_mm))
+        near = (self._cells.get((_key(header), cell + step), []) for step in (-1, 0, 1))
+        return [other for others in near for other in others if _agree(other, header)]
+
+
+def _key(header: Header) -> tuple[str, str, float]:
+    return header.patient, header.kernel.upper(), round(header.thickness_mm or 0, 2)
+
+
+def _agree(first: Header, second: Header) -> bool:
+    """Whether nothing that both headers state tells the two slices apart."""
+    if any(a and b and a != b for a, b in zip(_key(first), _key(second), strict=True)):
+        return False
+    return all(
+        a is None or b is None or np.abs(np.subtract(a, b)).max() <= _SAME_MM
+        for a, b in (
+            (first.position_mm, second.position_mm),
+            (first.orientation, second.orientation),
+        )
+    )
+
+
+def _ambiguous(one: Header, first: Header, second: Header) -> InputError:
+    return InputError(
+        f"pairing is ambiguous: {one.path} matches both {first.path} and {second.path} in "
+        "patient, kernel, thickness and position; give folders that hold one of them"
+    )

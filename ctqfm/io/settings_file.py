@@ -1,0 +1,57 @@
+"""YAML files of settings, checked against a dataclass."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from ctqfm.errors import InputError, naming
+
+FORMAT_VERSION = 1
+_MAX_BYTES = 2**20
+Settings = TypeVar("Settings")
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves values as text for pydantic to convert. YAML itself reads 060 as 48, and yes as 1."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML would let the last of two equal keys win in silence."""
+        keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        for key, count in keys.items():
+            if count > 1:
+                raise InputError(f"{key} is given twice")
+        mapping = super().construct_mapping(node, deep)
+        return {
+            key: None if value in ("", "~", "null") else value for key, value in mapping.items()
+        }
+
+
+def read_settings(path: str | Path, kind: type[Settings]) -> Settings:
+    """Read a mapping of `kind`'s fields and an optional `format`. Errors name the key."""
+    with naming(path):
+        if not Path(path).is_file():
+            raise InputError("no such file")
+        if Path(path).stat().st_size > _MAX_BYTES:
+            raise InputError("the file is larger than the limit of 1 MiB for settings")
+        try:
+            content = yaml.load(Path(path).read_bytes(), _Loader)
+        except (yaml.YAMLError, RecursionError) as error:
+            raise InputError(f"not valid YAML: {' '.join(str(error).split())[:200]}") from error
+        if not isinstance(content, dict):
+            raise InputError("expected lines of the form 'key: value'")
+        if (version := content.pop("format", None)) not in (None, str(FORMAT_VERSION)):
+            raise InputError(f"this release reads format {FORMAT_VERSION}, not {version}")
+        try:
+            return pydantic.TypeAdapter(kind).validate_python(content, extra="forbid")
+        except pydantic.ValidationError as error:
+            raise InputError("; ".join(map(_describe, error.errors()[:3]))) from error
+
+
+def _describe(problem: Any) -> str:
+    unknown = problem["type"] == "unexpected_keyword_argument"
+    message = "unknown key" if unknown else problem["msg"].removeprefix("Value error, ")
+    key = ".".join(map(str, problem["loc"]))
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,74 @@
+"""A slice as overlapping patches, each reduced to its power in rings of spatial frequency."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ctqfm.filters import cosines
+
+PATCH_MM = 9.0
+_MIN_PIXELS = 8
+_MAX_ACROSS = 72
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Statistics on a `(down, across)` grid of patches.
+
+    Attributes:
+        power: `(down, across, rings)`, the mean squared cosine coefficient in each ring.
+        per_mm: each ring's mean frequency.
+        share: the share of the coefficients in each ring, so `power @ share` is the variance.
+        level: the share of pixels equal to both their neighbours, as in padding or clipped air.
+        step_mm: the distance between neighbouring patches.
+    """
+
+    mean_hu: np.ndarray
+    level: np.ndarray
+    power: np.ndarray
+    per_mm: np.ndarray
+    share: np.ndarray
+    step_mm: tuple[float, float]
+
+
+def measure_patches(hu: Tensor, pixel_mm: tuple[float, float]) -> Patches:
+    """The pixels are reduced on their device. Only the small table of results leaves it."""
+    (height, row_step), (width, column_step) = map(_tiling, hu.shape, pixel_mm)
+    size, step = (height, width), (row_step, column_step)
+    rings, per_mm, share = _rings(size, pixel_mm)
+    # The transform is separable, so overlapping patches share the first product.
+    strips = cosines(height, hu.device) @ hu.unfold(0, height, row_step).mT
+    coefficients = (
+        strips.unfold(2, width, column_step).transpose(1, 2) @ cosines(width, hu.device).T
+    )
+    mean_hu = coefficients[..., 0, 0] / math.sqrt(height * width)
+    power = coefficients.square_().flatten(2) @ rings.to(hu)
+    centre = hu[:-1:2, :-1:2]
+    equal = ((centre == hu[1::2, :-1:2]) & (centre == hu[:-1:2, 1::2])).float()
+    level = F.adaptive_avg_pool2d(equal[None], (mean_hu.shape[0], mean_hu.shape[1]))[0]
+    step_mm = (step[0] * pixel_mm[0], step[1] * pixel_mm[1])
+    tables = [table.cpu().numpy() for table in (mean_hu, level, power)]
+    return Patches(tables[0], tables[1], tables[2], per_mm, share, step_mm)
+
+
+def _tiling(pixels: int, pixel_mm: float) -> tuple[int, int]:
+    size = min(max(round(PATCH_MM / pixel_mm), _MIN_PIXELS), max(pixels // 3, _MIN_PIXELS), 128)
+    return size, max(size // 2, math.ceil((pixels - size) / _MAX_ACROSS))
+
+
+@lru_cache(maxsize=16)
+def _rings(
+    size: tuple[int, int], pixel_mm: tuple[float, float]
+) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    down, across = (np.arange(n) / (2 * n * mm) for n, mm in zip(size, pixel_mm, strict=True))
+    per_mm = np.hypot(down[:, None], across).ravel()
+    ring = np.maximum(np.rint(per_mm / max(down[1], across[1])), 1)
+    members = ring[:, None] == np.unique(ring[1:])
+    members[0] = False
+    means = members / members.sum(0)
+    return torch.from_numpy(means).float(), per_mm @ means, members.mean(0)

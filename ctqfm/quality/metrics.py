@@ -1,0 +1,100 @@
+"""PSNR, SSIM, RMSE and bias. The window alone can move PSNR by 18 dB, so each score names it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage.metrics import structural_similarity
+
+from ctqfm.defaults import DEFAULT_WINDOW, WINDOWS_HU
+from ctqfm.errors import InputError, UsageError
+from ctqfm.slices import Array, as_tensor
+from ctqfm.units import MIN_SIDE, SOFT_TISSUE_HU
+
+
+@dataclass(frozen=True)
+class Window:
+    """HU are clipped to [low, high] and mapped to [0, 1] before they are compared."""
+
+    name: str
+    low_hu: float
+    high_hu: float
+
+    @classmethod
+    def named(cls, name: str) -> "Window":
+        """A known window, or one written as `LOW,HIGH` in HU."""
+        if name.lower() in WINDOWS_HU:
+            return cls(name.lower(), *WINDOWS_HU[name.lower()])
+        try:
+            low, high = map(float, name.split(","))
+        except ValueError:
+            low = high = math.nan
+        if not -1e6 < low < high < 1e6:
+            raise UsageError(
+                f"the window must be {', '.join(WINDOWS_HU)} or LOW,HIGH in HU, not {name!r}"
+            )
+        return cls("custom", low, high)
+
+    def __str__(self) -> str:
+        return f"{self.name}: [{self.low_hu:g}, {self.high_hu:g}] HU mapped to [0, 1]"
+
+    def apply(self, hu: np.ndarray) -> np.ndarray:
+        return ((hu - self.low_hu) / (self.high_hu - self.low_hu)).clip(0, 1)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means over slices.
+
+    Attributes:
+        psnr_db: infinite for equal slices, which a mean leaves out unless all are equal.
+        rmse_hu: within the window, like PSNR and SSIM.
+        bias_hu: test minus reference over the reference's soft tissue, with no window. It is
+            NaN where there is no soft tissue.
+    """
+
+    window: Window
+    psnr_db: float
+    ssim: float
+    rmse_hu: float
+    bias_hu: float
+
+    @classmethod
+    def mean(cls, scores: Sequence["Scores"]) -> "Scores":
+        table = np.array([[s.psnr_db, s.ssim, s.rmse_hu, s.bias_hu] for s in scores])
+        means = [c[np.isfinite(c)].mean() if np.isfinite(c).any() else c[0] for c in table.T]
+        return cls(scores[0].window, *map(float, means))
+
+
+def soft_tissue(hu: np.ndarray) -> np.ndarray:
+    """The pixels of a slice between -200 and 300 HU after a 2-pixel blur."""
+    smooth = gaussian_filter(hu, 2)
+    return (smooth > SOFT_TISSUE_HU[0]) & (smooth < SOFT_TISSUE_HU[1])
+
+
+def evaluate(reference: Array, test: Array, window: Window | str = DEFAULT_WINDOW) -> Scores:
+    """Score `(..., rows, columns)` in HU against a reference. SSIM is scikit-image's default."""
+    window = Window.named(window) if isinstance(window, str) else window
+    shape = tuple(reference.shape)
+    if shape != tuple(test.shape) or len(shape) < 2 or 0 in shape or min(shape[-2:]) < MIN_SIDE:
+        raise InputError(f"cannot compare images of shapes {shape} and {tuple(test.shape)}")
+    return Scores.mean([_score(reference[i], test[i], window) for i in np.ndindex(shape[:-2])])
+
+
+def _score(reference_hu: Array, test_hu: Array, window: Window) -> Scores:
+    reference, test = (as_tensor(hu).cpu().numpy() for hu in (reference_hu, test_hu))
+    difference = test - reference
+    if not np.isfinite(difference).all():
+        raise InputError("the image holds NaN or infinite values")
+    first, second = window.apply(reference), window.apply(test)
+    rms = math.sqrt(np.square(first - second).mean(dtype=float))
+    tissue = soft_tissue(reference)
+    return Scores(
+        window,
+        psnr_db=-20 * math.log10(rms) if rms else math.inf,
+        ssim=float(structural_similarity(first, second, data_range=1)),
+        rmse_hu=rms * (window.high_hu - window.low_hu),
+        bias_hu=float(difference[tissue].mean(dtype=float)) if tissue.any() else math.nan,
+    )

@@ -1,0 +1,63 @@
+"""A scan of a clean image with a given number of photons (the QFM paper's Eq. 33)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctqfm.errors import require_between
+from ctqfm.physics import Geometry, Projector, to_attenuation, to_hu
+from ctqfm.simulation.texture import normal
+from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+
+ROUTINE_PHOTONS = 1e5
+_MAX_PHOTONS = 1e15
+_FLOOR = 1.0
+
+
+def check_photons(photons: float, gaussian_hu: float, electronic: float) -> None:
+    require_between("photons", photons, _FLOOR, _MAX_PHOTONS)
+    require_between("the Gaussian noise in HU", gaussian_hu, 0)
+    require_between("the electronic noise", electronic, 0)
+
+
+def noisy_sinogram(
+    integrals: Tensor, photons: float, rng: np.random.Generator, electronic: float = 0.0
+) -> Tensor:
+    """-log(I / I0), with I = Poisson(I0 exp(-p)) + N(0, electronic^2), floored at one photon."""
+    expected = photons * torch.exp(-integrals.double())
+    # Drawn where the sinogram lies, so that it never has to leave a GPU.
+    generator = torch.Generator(expected.device).manual_seed(int(rng.integers(2**63)))
+    counts = torch.poisson(expected, generator)
+    if electronic:
+        counts += electronic * normal(counts.shape, rng, counts.device)
+    return -torch.log(counts.clamp(min=_FLOOR) / photons).float()
+
+
+def simulate_photons(
+    hu: Image,
+    pixel_mm: PixelSize,
+    photons: float,
+    *,
+    gaussian_hu: float = 0.0,
+    electronic: float = 0.0,
+    seed: int | np.random.Generator = 0,
+    geometry: Geometry | None = None,
+    padding: Array | None = None,
+) -> Image:
+    """Scan `(..., rows, columns)` in HU with `photons` a ray: FBP(-log(I / I0)) + eta.
+
+    eta is white noise of `gaussian_hu`, and `electronic` is the detector's noise in photons. The
+    whole image goes through FBP. For a scan that has noise already, use `reduce_dose`.
+    """
+    check_photons(photons, gaussian_hu, electronic)
+    rng = np.random.default_rng(seed)
+
+    def change(image: Slice) -> Tensor:
+        projector = Projector(geometry or Geometry(), image.hu.shape, image.pixel_mm)
+        integrals = projector.forward(to_attenuation(image.hu).clamp(min=0))
+        scanned = to_hu(projector.fbp(noisy_sinogram(integrals, photons, rng, electronic)))
+        if gaussian_hu:
+            scanned += gaussian_hu * normal(scanned.shape, rng, scanned.device)
+        return scanned - image.hu
+
+    return map_slices(change, hu, pixel_mm, padding)

@@ -1,0 +1,51 @@
+"""A lower dose from a real scan, which has noise already."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctqfm.errors import InputError, require_between
+from ctqfm.noise import estimate_slice
+from ctqfm.noise.beam import Beam
+from ctqfm.physics import Geometry
+from ctqfm.simulation.texture import streaked_noise
+from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+
+
+def check_dose(dose: float) -> None:
+    require_between("dose", dose, 0, 1, open_low=True)
+
+
+def reduce_dose(
+    hu: Image,
+    pixel_mm: PixelSize,
+    dose: float,
+    *,
+    seed: int | np.random.Generator = 0,
+    geometry: Geometry | None = None,
+    padding: Array | None = None,
+) -> Image:
+    """`(..., rows, columns)` in HU as it would look at `dose` times its own dose.
+
+    x + sqrt(1 / dose - 1) n, where n is photon noise after FBP with the level, map and spectrum
+    estimated from x. The anatomy is not reconstructed again, so it loses no resolution.
+    `geometry` only shapes the streaks. Each slice of a stack gets independent noise.
+    """
+    check_dose(dose)
+    rng = np.random.default_rng(seed)
+
+    def added_noise(image: Slice) -> Tensor:
+        if dose == 1 or image.hu.min() == image.hu.max():
+            return torch.zeros_like(image.hu)
+        estimate = estimate_slice(image)
+        if estimate.sigma_hu == 0:
+            raise InputError(
+                "the image shows no noise of its own, so a share of its dose means nothing; "
+                "simulate it by a photon count instead"
+            )
+        field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
+        return math.sqrt(1 / dose - 1) * estimate.map_hu * field
+
+    return map_slices(added_noise, hu, pixel_mm, padding)

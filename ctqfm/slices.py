@@ -1,0 +1,87 @@
+"""The form in which the public functions take images: `(..., rows, columns)` in HU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctqfm.errors import InputError, require_between
+from ctqfm.padding import find_padding
+from ctqfm.units import AIR_HU, MAX_SIDE, MIN_SIDE, PIXEL_RANGE_MM
+
+Image = TypeVar("Image", np.ndarray, Tensor)
+Array = np.ndarray | Tensor
+PixelSize = float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One float32 slice. `hu` is `original` with air in place of the padding."""
+
+    original: Tensor
+    hu: Tensor
+    padding: Tensor
+    pixel_mm: tuple[float, float]
+
+
+def as_tensor(image: Array) -> Tensor:
+    """A plain float32 tensor on the image's device. It may share the image's memory."""
+    if isinstance(image, Tensor):
+        return image.detach().as_subclass(Tensor).float()
+    return torch.from_numpy(np.require(image, np.float32, ["C", "W"]))
+
+
+def same_kind(result: Tensor, image: Image) -> Image:
+    return result if isinstance(image, Tensor) else result.numpy()
+
+
+def pixel_size(pixel_mm: PixelSize) -> tuple[float, float]:
+    """The distance between rows and between columns, from one number or both."""
+    sizes = np.ravel(np.asarray(pixel_mm, float)).tolist()
+    if len(sizes) not in (1, 2):
+        raise InputError(f"pixel_mm must be one number or (row, column), not {sizes}")
+    for size in sizes:
+        require_between("the pixel size in mm", size, *PIXEL_RANGE_MM)
+    return sizes[0], sizes[-1]
+
+
+def all_finite(values: Tensor) -> bool:
+    # Far cheaper than isfinite().all(), and NaN and infinity both reach an extreme.
+    return bool(torch.stack(values.aminmax()).isfinite().all())
+
+
+def each_slice(image: Array, pixel_mm: PixelSize, padding: Array | None = None) -> Iterator[Slice]:
+    """The checked slices of an image or stack. Padding is detected unless a mask is given."""
+    shape = tuple(image.shape)
+    if len(shape) < 2 or 0 in shape or not all(MIN_SIDE <= n <= MAX_SIDE for n in shape[-2:]):
+        raise InputError(
+            f"an image must be (..., rows, columns) with sides of {MIN_SIDE} to {MAX_SIDE} "
+            f"pixels, not {shape}"
+        )
+    if padding is not None and tuple(padding.shape) != shape:
+        raise InputError(f"padding has shape {tuple(padding.shape)}, the image {shape}")
+    spacing = pixel_size(pixel_mm)
+    for index in np.ndindex(shape[:-2]):
+        hu = as_tensor(image[index]).contiguous()
+        if not all_finite(hu):
+            raise InputError("the image holds NaN or infinite values")
+        found = find_padding(hu) if padding is None else torch.as_tensor(padding[index])
+        mask = found.to(hu.device, torch.bool)
+        yield Slice(hu, hu.masked_fill(mask, AIR_HU), mask, spacing)
+
+
+def map_slices(
+    change: Callable[[Slice], Tensor], image: Image, pixel_mm: PixelSize, padding: Array | None
+) -> Image:
+    """Add `change(slice)` to each slice, except on its padding, which comes back exactly."""
+    device = image.device if isinstance(image, Tensor) else "cpu"
+    result = torch.empty(tuple(image.shape), dtype=torch.float32, device=device)
+    for index, one in enumerate(each_slice(image, pixel_mm, padding)):
+        target = result.view(-1, *one.hu.shape)[index]
+        torch.add(one.original, change(one).masked_fill(one.padding, 0), out=target)
+        if not all_finite(target):
+            raise InputError("the result holds NaN or infinite values")
+    return same_kind(result, image)

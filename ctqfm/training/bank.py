@@ -1,0 +1,96 @@
+"""A bounded set of examples in memory, and random batches of patches from it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ctqfm.filters import resize
+from ctqfm.training.cases import Case, draw_cases
+from ctqfm.training.config import TrainingConfig
+from ctqfm.training.examples import Examples
+from ctqfm.workers import in_parallel
+
+_CLIP_HU = -1024.0
+_CELL = 8
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Points on the flow's path. Images are `(batch, 1, patch, patch)` in HU."""
+
+    noisy: Tensor
+    clean: Tensor
+    sigma_hu: Tensor
+    pixel_mm: Tensor
+    cycles: Tensor
+
+
+class Bank:
+    """Noise is costly to make, so each field serves many patches at many levels."""
+
+    def __init__(
+        self,
+        cases: list[Case],
+        count: int,
+        make: Examples,
+        config: TrainingConfig,
+        rng: np.random.Generator,
+    ) -> None:
+        jobs = zip(draw_cases(cases, count, rng), rng.integers(2**63, size=count), strict=True)
+        self._examples = list(in_parallel(make, jobs))
+        self._centres = [_centres(example.planes[0]) for example in self._examples]
+        self._config = config
+
+    def batch(self, rng: np.random.Generator, device: torch.device) -> Batch:
+        count, size = self._config.batch, self._config.patch
+        picks = rng.integers(len(self._examples), size=count)
+        examples = [self._examples[pick] for pick in picks]
+        clean, noise, sigma = torch.stack([self._patch(pick, rng) for pick in picks], 1)[:, :, None]
+
+        def each(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(values).float().view(-1, 1, 1, 1)
+
+        simulated = not examples[0].measured
+        if simulated:
+            # Half of the draws are pulled toward the middle of the range, where most scans lie.
+            place = np.where(
+                rng.uniform(size=count) < 0.5, rng.beta(7, 5, count), rng.uniform(size=count)
+            )
+            low, high = self._config.noise_hu
+            level = each(low * (high / low) ** place)
+            noise, sigma = noise * level * each(rng.choice([-1, 1], count)), sigma * level
+        noisy = clean + noise
+        if simulated:
+            noisy = noisy.maximum(each(rng.choice([_CLIP_HU, -math.inf], count)))
+        # The network is told the noise only as well as the estimator would know it.
+        error = rng.normal(0, 0.05, (count, 1, 3, 3)) + rng.normal(0, 0.06, (count, 1, 1, 1))
+        sigma = sigma * resize(torch.from_numpy(np.exp(error)).float(), (size, size))
+        pixel_mm = torch.tensor([example.pixel_mm for example in examples])
+        cycles = torch.tensor(
+            [example.cycles * math.exp(rng.normal(0, 0.07)) for example in examples]
+        )
+        return Batch(*(part.to(device) for part in (noisy, clean, sigma, pixel_mm, cycles)))
+
+    def _patch(self, pick: int, rng: np.random.Generator) -> Tensor:
+        planes, size = self._examples[pick].planes, self._config.patch
+        centres = self._centres[pick]
+        centre = centres[rng.integers(len(centres))] + rng.integers(_CELL, size=2)
+        room = np.array(planes.shape[1:]) - size
+        top, left = np.clip(centre - size // 2, 0, np.maximum(room, 0))
+        patch = planes[:, top : top + size, left : left + size]
+        if room.min() < 0:
+            patch = patch.tile(1, size // patch.shape[1] + 1, size // patch.shape[2] + 1)
+            patch = patch[:, :size, :size]
+        patch = patch.flip([axis for axis in (1, 2) if rng.uniform() < 0.5])
+        return patch.mT if rng.uniform() < 0.5 else patch
+
+
+def _centres(clean: Tensor) -> np.ndarray:
+    """Places to centre a patch, repeated so that tissue is drawn most and air least."""
+    cells = F.avg_pool2d(clean[None], _CELL)[0].numpy()
+    repeats = 1 + 11 * (cells > -950) + 12 * (cells > -200)
+    return (np.argwhere(repeats) * _CELL).astype(np.int16).repeat(repeats.ravel(), axis=0)

@@ -1,0 +1,158 @@
+"""The training loop. Every step's randomness follows from its number, so a run resumes exactly."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctqfm.errors import InputError, UsageError
+from ctqfm.flow import Model, load_model
+from ctqfm.flow.model import save_model
+from ctqfm.flow.network import UNet
+from ctqfm.training.bank import Bank, Batch
+from ctqfm.training.cases import Case, find_cases, split_by_patient
+from ctqfm.training.config import TrainingConfig
+from ctqfm.training.examples import Examples
+from ctqfm.training.loss import flow_loss
+from ctqfm.training.optimiser import Optimiser
+from ctqfm.version import VERSION
+
+_WARM_UP_STEPS = 100
+_VALIDATION_SLICES, _VALIDATION_BATCHES = 32, 16
+_BANK, _STEP, _VALIDATION = range(3)
+
+
+def train(
+    config: TrainingConfig,
+    data: str | Path,
+    output: str | Path,
+    *,
+    target: str | Path | None = None,
+    init: Model | str | Path | None = None,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    overwrite: bool = False,
+    report: Callable[[str], None] = lambda message: None,
+) -> Model:
+    """Train on the routine-dose CT in `data`, or on its low doses against those in `target`.
+
+    `init` is a model to start from. A run that stopped resumes from `output` + `.checkpoint`.
+    `report` gets a line at the start and at each checkpoint.
+    """
+    output, device = Path(output), torch.device(device)
+    start = None if init is None else load_model(init)
+    if config.clean_targets and (start is None or target):
+        raise UsageError("clean_targets needs a model to start from, and unpaired data")
+    _check_output(output, overwrite, init)
+    cases = find_cases(Path(data), Path(target) if target else None)
+    training, held_out = split_by_patient(cases, config.validation_share, seed)
+    design = start.design if start else config.network
+    notes = _notes(config, training, held_out, start, seed)
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    resumed = _resumable(checkpoint, notes, overwrite)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        origin = resumed or start
+        network = (origin.trainable() if origin else design.build()).to(device)
+    optimiser = Optimiser(network, config.weight_decay)
+    if resumed:
+        optimiser.restore(resumed.tensors)
+    make = Examples(config, start if config.clean_targets else None)
+    notes = resumed.notes if resumed else notes
+    report(
+        f"{len(training)} {'pairs' if target else 'files'} to train on and {len(held_out)} to "
+        f"validate on, from step {notes['step']} of {config.steps}"
+    )
+    validation = _validation_batches(held_out, make, config, seed, device)
+
+    bank, losses = None, []
+    for step in range(notes["step"], config.steps):
+        if bank is None or step % config.bank_steps == 0:
+            bank = None  # frees the old bank before the new one is made
+            rng = np.random.default_rng([seed, _BANK, step // config.bank_steps])
+            bank = Bank(training, config.bank_slices, make, config, rng)
+        loss = flow_loss(network, bank.batch(np.random.default_rng([seed, _STEP, step]), device))
+        losses.append(loss.item())
+        if not math.isfinite(losses[-1]):
+            raise InputError(f"the loss is not finite at step {step + 1}; lower learning_rate")
+        warm_up = min((step + 1) / _WARM_UP_STEPS, 1)
+        optimiser.step(loss, config.learning_rate * warm_up * (1 - step / config.steps))
+        if (step + 1) % config.checkpoint_steps == 0 or step + 1 == config.steps:
+            scores = {"loss": float(np.mean(losses))}
+            if validation:
+                scores["validation_loss"] = _validate(network, validation)
+            losses.clear()
+            notes = {**notes, **scores, "step": step + 1}
+            save_model(checkpoint, design, network, notes, optimiser.tensors())
+            report(f"step {step + 1}: " + ", ".join(f"{k} {v:.4f}" for k, v in scores.items()))
+    save_model(output, design, network, notes)
+    checkpoint.unlink()
+    return load_model(output)
+
+
+def _check_output(output: Path, overwrite: bool, init: Model | str | Path | None) -> None:
+    if not output.exists():
+        return
+    if isinstance(init, str | Path) and output.samefile(init):
+        raise UsageError(f"the output {output} would overwrite the model to start from")
+    if not overwrite:
+        raise InputError(f"{output} exists; use --overwrite to replace it")
+    try:
+        load_model(output)
+    except InputError as error:
+        raise UsageError(f"{output} is not a model, so it will not be overwritten") from error
+
+
+def _notes(
+    config: TrainingConfig,
+    training: list[Case],
+    held_out: list[Case],
+    start: Model | None,
+    seed: int,
+) -> dict[str, Any]:
+    """How the model was made. The data appears only as counts and one hash."""
+    identities = [(case.image.identity, case.target and case.target.identity) for case in training]
+    recipe = {
+        "config": asdict(config),
+        "seed": seed,
+        "init": start and start.digest,
+        "data": hashlib.sha256(repr(identities).encode()).hexdigest(),
+        "files": len(training),
+        "patients": len({case.patient for case in training}),
+        "validation_patients": len({case.patient for case in held_out}),
+    }
+    return {"recipe": json.loads(json.dumps(recipe)), "version": VERSION, "step": 0}
+
+
+def _resumable(checkpoint: Path, notes: dict[str, Any], overwrite: bool) -> Model | None:
+    if not checkpoint.exists():
+        return None
+    saved = load_model(checkpoint)
+    if saved.notes.get("recipe") == notes["recipe"]:
+        return saved
+    if overwrite:
+        return None
+    raise InputError(
+        f"{checkpoint} is from a run with other settings or data; use --overwrite to start again"
+    )
+
+
+def _validation_batches(
+    cases: list[Case], make: Examples, config: TrainingConfig, seed: int, device: torch.device
+) -> list[Batch]:
+    if not cases:
+        return []
+    rng = np.random.default_rng([seed, _VALIDATION])
+    bank = Bank(cases, min(_VALIDATION_SLICES, config.bank_slices), make, config, rng)
+    return [bank.batch(rng, device) for _ in range(_VALIDATION_BATCHES)]
+
+
+@torch.no_grad()
+def _validate(network: UNet, batches: list[Batch]) -> float:
+    return float(np.mean([flow_loss(network, b).item() for b in batches]))

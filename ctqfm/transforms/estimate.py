@@ -1,0 +1,39 @@
+"""Estimate the noise map."""
+
+import torch
+from monai.config import KeysCollection
+from monai.transforms import Transform
+from torch import Tensor
+
+from ctqfm.noise import estimate_slice
+from ctqfm.slices import Image, PixelSize, each_slice
+from ctqfm.transforms.layout import ForEachKey, in_plane
+
+
+class EstimateNoise(Transform):
+    """The noise's local standard deviation in HU, in the image's shape, plane by plane."""
+
+    def __init__(self, *, pixel_mm: PixelSize | None = None) -> None:
+        self.pixel_mm = pixel_mm
+
+    def __call__(self, image: Image) -> Image:
+        return in_plane(_maps, image, self.pixel_mm)
+
+
+def _maps(hu: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
+    maps = [estimate_slice(image).map_hu for image in each_slice(hu, pixel_mm)]
+    return torch.stack(maps).view(hu.shape)
+
+
+class EstimateNoised(ForEachKey):
+    """The dictionary form of `EstimateNoise`. The map goes under `key + suffix`."""
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        *,
+        pixel_mm: PixelSize | None = None,
+        suffix: str = "_sigma",
+        allow_missing_keys: bool = False,
+    ) -> None:
+        super().__init__(keys, EstimateNoise(pixel_mm=pixel_mm), suffix, allow_missing_keys)
