@@ -11,6 +11,7 @@ from torch import Tensor
 from ctqfm.errors import InputError, require_between
 from ctqfm.padding import find_padding
 from ctqfm.units import AIR_HU, MAX_SIDE, MIN_SIDE, PIXEL_RANGE_MM
+from ctqfm.workers import in_parallel
 
 Image = TypeVar("Image", np.ndarray, Tensor)
 Array = np.ndarray | Tensor
@@ -74,14 +75,26 @@ def each_slice(image: Array, pixel_mm: PixelSize, padding: Array | None = None) 
 
 
 def map_slices(
-    change: Callable[[Slice], Tensor], image: Image, pixel_mm: PixelSize, padding: Array | None
+    change: Callable[[Slice, np.random.Generator], Tensor],
+    image: Image,
+    pixel_mm: PixelSize,
+    padding: Array | None,
+    seed: int | np.random.Generator = 0,
 ) -> Image:
-    """Add `change(slice)` to each slice, except on its padding, which comes back exactly."""
+    """Add `change(slice, rng)` to each slice, except on its padding, which comes back exactly.
+
+    Each slice has a random stream of its own, so the slices can run side by side.
+    """
+    slices, rng = each_slice(image, pixel_mm, padding), np.random.default_rng(seed)
+
+    def changed(job: tuple[Slice, np.random.Generator]) -> Tensor:
+        one = job[0].original + change(*job).masked_fill(job[0].padding, 0)
+        if not all_finite(one):
+            raise InputError("the result holds NaN or infinite values")
+        return one
+
     device = image.device if isinstance(image, Tensor) else "cpu"
     result = torch.empty(tuple(image.shape), dtype=torch.float32, device=device)
-    for index, one in enumerate(each_slice(image, pixel_mm, padding)):
-        target = result.view(-1, *one.hu.shape)[index]
-        torch.add(one.original, change(one).masked_fill(one.padding, 0), out=target)
-        if not all_finite(target):
-            raise InputError("the result holds NaN or infinite values")
+    for index, one in enumerate(in_parallel(changed, ((s, rng.spawn(1)[0]) for s in slices))):
+        result.view(-1, *one.shape)[index] = one
     return same_kind(result, image)

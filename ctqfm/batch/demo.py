@@ -17,7 +17,7 @@ from ctqfm.simulation import LowDose, body_phantom
 
 PICTURE = "demo.png"
 _PIXEL_MM = 0.7
-_PHOTONS = 1e5
+_PHOTONS = 2e5
 
 
 def run_demo(

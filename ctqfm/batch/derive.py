@@ -1,6 +1,5 @@
 """Apply a step to every CT image under a path, and write the derived images."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,9 +63,7 @@ def _skip_denoised(found: Found) -> None:
 def _derive_file(step: Step, header: Header, target: Path, overwrite: bool) -> bool:
     """Whether the result had to be written."""
     file = CTFile(header.path)
-    instance_uid = step.derivation.instance_uid(
-        header, hashlib.sha256(file.stored.data).hexdigest()
-    )
+    instance_uid = step.derivation.instance_uid(header, file.digest)
     if target.exists() and not overwrite:
         if existing(target, "SOPInstanceUID") == instance_uid:
             return False

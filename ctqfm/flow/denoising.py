@@ -17,8 +17,8 @@ from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
 
 MIN_SIGMA_HU = 1.0
 MAX_SIGMA_HU = 2000.0
-_KEPT_PER_MM = 0.15
-_KEPT_ORDER = 2.0
+_KEPT_PER_MM = 0.135
+_KEPT_ORDER = 4
 _WORKING_PIXEL_MM = 0.6
 _WORKING_CYCLES = 0.17
 
@@ -55,9 +55,9 @@ def denoise(
     check_settings(strength, sigma_hu, schedule)
     loaded = load_model(model)
 
-    def change(image: Slice) -> Tensor:
+    def change(image: Slice, _: object) -> Tensor:
         estimate = estimate_slice(image)
-        sigma = estimate.sigma_hu if sigma_hu is None else sigma_hu
+        sigma = estimate.certain_hu if sigma_hu is None else sigma_hu
         path = times(schedule, min(sigma, MAX_SIGMA_HU) / loaded.design.sigma_max_hu, strength)
         if sigma < MIN_SIGMA_HU or len(path) == 1:
             return torch.zeros_like(image.hu)

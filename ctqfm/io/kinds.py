@@ -20,17 +20,16 @@ _OTHER_UNIT_PARTS = ("MG/", "UG/", "G/CM", "EFFECTIVE", "EFF Z", "EFF-Z", "IODIN
 
 def reason_to_skip(dataset: Dataset) -> str | None:
     """Why the CT commands do not apply to this object, or None if they do."""
-    sop_class = uid.UID(
-        text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
-    )
+    stored_as = text(dataset.file_meta, "MediaStorageSOPClassUID")
+    sop_class = uid.UID(text(dataset, "SOPClassUID") or stored_as)
     modality = text(dataset, "Modality").upper()
     if not sop_class and not modality:
         raise InputError("the header is cut short or damaged: it has no SOPClassUID or Modality")
     if _is_projection_data(dataset):
         return "raw projection data"
     if sop_class and sop_class not in _CT_CLASSES:
-        if not sop_class.is_valid:
-            raise InputError("the header is damaged: SOPClassUID is not a UID")
+        if not sop_class.is_valid or (stored_as in _CT_CLASSES and sop_class.name == sop_class):
+            raise InputError("the header is cut short or damaged: SOPClassUID is not a known UID")
         name = "an unknown class" if sop_class.name == sop_class else sop_class.name
         return f"not a CT image ({name.removesuffix(' Storage')})"
     if modality != "CT" and (modality or not sop_class):

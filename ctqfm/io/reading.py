@@ -1,5 +1,6 @@
 """Decode a CT file to HU."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,7 +57,12 @@ class CTFile:
             stored = pixel_array(self.dataset, decoding_plugin=decoder)
         if stored.size != math.prod(shape) or stored.itemsize > 2:
             raise InputError(f"the pixel data is not {shape[0]} grey frame(s) of at most 16 bits")
-        self.stored = stored.reshape(shape)
+        self.stored = stored.reshape(shape).astype(stored.dtype.newbyteorder("<"), copy=False)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the stored values, whatever their transfer syntax."""
+        return hashlib.sha256(self.stored.data).hexdigest()
 
     def __len__(self) -> int:
         return len(self.stored)

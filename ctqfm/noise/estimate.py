@@ -5,6 +5,7 @@ that spectrum, where anatomy is weakest, gives the level, and corrects the shape
 is not a whole axial one.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ _OBJECT_HU = -950.0
 _ENOUGH_PATCHES = 16
 _FLATTEST_SHARE = 0.15
 _LOW, _REST = slice(2), slice(2, None)  # rings: anatomy is judged in the first, noise in the rest
+_MOST_ANATOMY_HU = 15.0
 _CORRECTION_MM = 25.0
 _TRUST_IN_SHAPE = 0.03  # the density of flat patches at which they and the physics count equally
 
@@ -36,11 +38,19 @@ class NoiseEstimate:
         sigma_hu: the map's RMS over soft tissue, or over the object where there is none. It is
             0 for a slice that shows no noise.
         relative: `(rows, columns)`, the local standard deviation over `sigma_hu`.
+        doubt: from 0 to 1, how far the spectrum falls as fine anatomy's does, where noise's rises.
     """
 
     sigma_hu: float
     relative: Tensor
     spectrum: Spectrum
+    doubt: float = 0.0
+
+    @property
+    def certain_hu(self) -> float:
+        """`sigma_hu` less what may be anatomy, as in a clean or an already denoised image."""
+        anatomy_hu = min(self.sigma_hu, _MOST_ANATOMY_HU)
+        return math.sqrt(self.sigma_hu**2 - self.doubt * anatomy_hu**2)
 
     @property
     def map_hu(self) -> Tensor:
@@ -63,12 +73,12 @@ def estimate_slice(image: Slice) -> NoiseEstimate:
     physics = variance_shape(small, small_mm, Beam())
     shape = resize(physics / physics.mean(), patches.mean_hu.shape).cpu().numpy()
     measured = _measure(patches, shape)
-    variance, power = measured or (shape, np.ones_like(patches.per_mm))
+    variance, power, doubt = measured or (shape, np.ones_like(patches.per_mm), 0.0)
     sigma = torch.from_numpy(variance).to(image.hu).sqrt()
     sigma_hu = tissue_rms(sigma, image.hu)
     spectrum = Spectrum(np.r_[0, patches.per_mm], np.r_[power[0] / 3, power])
     relative = resize(sigma / sigma_hu, image.hu.shape)
-    return NoiseEstimate(sigma_hu if measured else 0.0, relative, spectrum)
+    return NoiseEstimate(sigma_hu if measured else 0.0, relative, spectrum, doubt)
 
 
 def tissue_rms(values: Tensor, hu: Tensor) -> float:
@@ -85,8 +95,8 @@ def _is_soft(hu: Image) -> Image:
     return (hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])
 
 
-def _measure(patches: Patches, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The noise's variance at each patch and its power in each ring, or None if there is none."""
+def _measure(patches: Patches, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """The noise's variance by patch, its power by ring and the doubt, or None for no noise."""
     usable = _usable(patches)
     if not usable.any():
         return None
@@ -96,7 +106,9 @@ def _measure(patches: Patches, shape: np.ndarray) -> tuple[np.ndarray, np.ndarra
     variance = noise @ patches.share
     if not variance > 1e-6:
         return None
-    return variance * shape * _correction(power, usable, seen, patches), noise
+    # The fall is under 1.6 in nine real scans of ten, and above 2.3 after denoising.
+    doubt = float(np.interp(seen[1] / seen[3:6].max(), [1.6, 3.2], [0, 1]))
+    return variance * shape * _correction(power, usable, seen, patches), noise, doubt
 
 
 def _usable(patches: Patches) -> np.ndarray:
@@ -116,7 +128,10 @@ def _flattest_mean(power: np.ndarray, share: np.ndarray) -> np.ndarray:
     Choosing by the low rings alone leaves the noise in the others unbiased.
     """
     count = max(round(_FLATTEST_SHARE * len(power)), _ENOUGH_PATCHES)
-    flat = power[np.argsort(power[:, _LOW] @ share[_LOW], kind="stable")[:count]]
+    low = power[:, _LOW] @ share[_LOW]
+    order = np.argsort(low, kind="stable")[:count]
+    # Where flat patches are scarce, fewer are better than ones that hold edges.
+    flat = power[order[low[order] <= 4 * np.median(low[order[:_ENOUGH_PATCHES]])]]
     rest = flat[:, _REST] @ share[_REST]
     return flat[rest <= 2.5 * np.median(rest)].mean(0, dtype=float)
 

@@ -50,9 +50,8 @@ def simulate_photons(
     whole image goes through FBP. For a scan that has noise already, use `reduce_dose`.
     """
     check_photons(photons, gaussian_hu, electronic)
-    rng = np.random.default_rng(seed)
 
-    def change(image: Slice) -> Tensor:
+    def change(image: Slice, rng: np.random.Generator) -> Tensor:
         projector = Projector(geometry or Geometry(), image.hu.shape, image.pixel_mm)
         integrals = projector.forward(to_attenuation(image.hu).clamp(min=0))
         scanned = to_hu(projector.fbp(noisy_sinogram(integrals, photons, rng, electronic)))
@@ -60,4 +59,4 @@ def simulate_photons(
             scanned += gaussian_hu * normal(scanned.shape, rng, scanned.device)
         return scanned - image.hu
 
-    return map_slices(change, hu, pixel_mm, padding)
+    return map_slices(change, hu, pixel_mm, padding, seed)

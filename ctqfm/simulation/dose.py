@@ -34,9 +34,8 @@ def reduce_dose(
     `geometry` only shapes the streaks. Each slice of a stack gets independent noise.
     """
     check_dose(dose)
-    rng = np.random.default_rng(seed)
 
-    def added_noise(image: Slice) -> Tensor:
+    def added_noise(image: Slice, rng: np.random.Generator) -> Tensor:
         if dose == 1 or image.hu.min() == image.hu.max():
             return torch.zeros_like(image.hu)
         estimate = estimate_slice(image)
@@ -48,4 +47,4 @@ def reduce_dose(
         field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
         return math.sqrt(1 / dose - 1) * estimate.map_hu * field
 
-    return map_slices(added_noise, hu, pixel_mm, padding)
+    return map_slices(added_noise, hu, pixel_mm, padding, seed)

@@ -48,7 +48,7 @@ def scanner_noise(
 
 def random_scanner_noise(image: Slice, rng: np.random.Generator) -> tuple[Tensor, NoiseEstimate]:
     """`scanner_noise` for a random kernel and beam, now and then as a reformat would show it."""
-    beam = Beam(rng.uniform(0.7, 1.0), rng.uniform(0.1, 0.9), rng.uniform(0, 1))
+    beam = Beam(rng.uniform(0.75, 1.2), rng.uniform(0.1, 0.9), rng.uniform(0, 1))
     sharpness = rng.uniform()
     kernel = Kernel(
         cutoff_per_mm=0.3 * 3.6**sharpness,

@@ -36,8 +36,10 @@ def streaked_noise(
     small, small_mm = shrink(hu, pixel_mm, 128)
     variance = beam.ray_variance(small, Projector(projector.geometry, small.shape, small_mm))
     field = projector.fbp(variance.sqrt() * normal(projector.sinogram_shape, rng, hu.device))
-    field /= resize(variance_shape(*shrink(hu, pixel_mm), beam).sqrt(), hu.shape)
-    field = _recolour(field / field.std(), pixel_mm, spectrum)
+    coarse, coarse_mm = shrink(hu, pixel_mm)
+    field /= resize(variance_shape(coarse, coarse_mm, beam).sqrt(), hu.shape)
+    body = resize(gaussian((coarse > -900) + 0.01, (1.5, 1.5)), hu.shape)
+    field = _recolour(field / field.std(), body, pixel_mm, spectrum)
     # What remains of the level's slow changes comes from the geometry, not from the patient.
     local, _ = shrink(field.square(), pixel_mm, 16)
     blur = max(1.5, 16 * 24 / min(hu.shape))
@@ -50,10 +52,12 @@ def _fine_geometry(shape: torch.Size, pixel_mm: tuple[float, float]) -> Geometry
     return Geometry(beam="parallel", views=min(max(max(shape) // 2, 180), 720), columns=columns)
 
 
-def _recolour(field: Tensor, pixel_mm: tuple[float, float], spectrum: Spectrum) -> Tensor:
-    """Change the radial spectrum, which leaves the streaks' directions alone."""
+def _recolour(
+    field: Tensor, weight: Tensor, pixel_mm: tuple[float, float], spectrum: Spectrum
+) -> Tensor:
+    """Change the radial spectrum as it is under `weight`, leaving the streaks' directions alone."""
     per_mm = radial_frequency(field.shape, pixel_mm, field.device)
-    transform = torch.fft.rfft2(field)
+    transform = torch.fft.rfft2(field * weight)
     rings = min(_RINGS, min(field.shape) // 4)
     ring = (per_mm * (rings / per_mm.max())).long().clamp(max=rings - 1).flatten()
     count, centre, power = (
@@ -64,5 +68,5 @@ def _recolour(field: Tensor, pixel_mm: tuple[float, float], spectrum: Spectrum) 
     own = Spectrum(centre[filled] / count[filled], power[filled] / count[filled])
     gain = (spectrum.at(per_mm) / own.at(per_mm)).sqrt()
     gain[0, 0] = 0
-    field = torch.fft.irfft2(transform * gain, field.shape)
+    field = torch.fft.irfft2(torch.fft.rfft2(field) * gain, field.shape)
     return field / field.std()

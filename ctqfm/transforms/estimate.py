@@ -8,6 +8,7 @@ from torch import Tensor
 from ctqfm.noise import estimate_slice
 from ctqfm.slices import Image, PixelSize, each_slice
 from ctqfm.transforms.layout import ForEachKey, in_plane
+from ctqfm.workers import in_parallel
 
 
 class EstimateNoise(Transform):
@@ -21,8 +22,8 @@ class EstimateNoise(Transform):
 
 
 def _maps(hu: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
-    maps = [estimate_slice(image).map_hu for image in each_slice(hu, pixel_mm)]
-    return torch.stack(maps).view(hu.shape)
+    maps = in_parallel(lambda image: estimate_slice(image).map_hu, each_slice(hu, pixel_mm))
+    return torch.stack(list(maps)).view(hu.shape)
 
 
 class EstimateNoised(ForEachKey):

@@ -1,0 +1,64 @@
+"""What the benchmarks share. Real scans are found through CTQFM_DATA."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from ctqfm.io.reading import CTFile
+from ctqfm.io.search import find_images
+
+
+def data(part):
+    if "CTQFM_DATA" not in os.environ:
+        sys.exit("set CTQFM_DATA to the data folder; docs/figures.md gives its layout")
+    return Path(os.environ["CTQFM_DATA"]) / part
+
+
+def frames(folder):
+    """`(header, first frame)` for each CT file."""
+    return [(header, CTFile(header.path).frame(0)) for header in find_images(folder).require_all()]
+
+
+def command(*arguments, **environment):
+    """Run ctqfm in a new process. Returns its seconds and its peak memory in GB."""
+    start = time.perf_counter()
+    # A child inherits its parent's peak, so the measuring is left to a small process in between.
+    measure = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    line = [
+        sys.executable,
+        "-S",
+        "-c",
+        measure,
+        sys.executable,
+        "-m",
+        "ctqfm",
+        *map(str, arguments),
+    ]
+    kilobytes = int(subprocess.check_output(line, env=os.environ | environment))
+    return time.perf_counter() - start, kilobytes * 1024 / 1e9
+
+
+def seconds(work, repeats=3):
+    """The median time of `work()`, after one call to warm up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def table(heading, rows):
+    """Print Markdown."""
+    for row in (heading, ["---"] * len(heading), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,149 @@
+"""Generated slices and DICOM files with a known truth."""
+
+import copy
+import shutil
+import subprocess
+
+import numpy as np
+import pydicom
+import pytest
+from pydicom import Dataset, uid
+
+from ctqfm import body_phantom
+from ctqfm.io.generated import generated_slice
+from ctqfm.simulation.phantom import ellipse
+from ctqfm.simulation.scanners import SOFT_KERNEL, scanner_noise
+from ctqfm.slices import each_slice
+
+
+def with_noise(clean, pixel_mm, sigma_hu, kernel=SOFT_KERNEL, seed=0):
+    field, _ = scanner_noise(next(each_slice(clean, pixel_mm)), kernel, np.random.default_rng(seed))
+    return clean + sigma_hu * field.numpy()
+
+
+def disk(shape, pixel_mm, radius_mm, centre_mm=(0, 0)):
+    return ellipse(shape, tuple(np.broadcast_to(pixel_mm, 2)), centre_mm, (radius_mm, radius_mm))
+
+
+def water(shape=(96, 96), pixel_mm=0.8):
+    radius_mm = 0.42 * min(np.multiply(shape, pixel_mm))
+    return 1000 * disk(shape, pixel_mm, radius_mm) - 1000
+
+
+def small_scan(seed=0, shape=(96, 96), sigma_hu=25):
+    """A noisy water disk at 0.8 mm, in whole HU."""
+    return np.rint(with_noise(water(shape), 0.8, sigma_hu, seed=seed))
+
+
+def abdomen(sigma_hu, kernel=SOFT_KERNEL, seed=0):
+    """The clean and the noisy body phantom at 0.7 mm."""
+    clean = body_phantom()
+    return clean, with_noise(clean, 0.7, sigma_hu, kernel, seed)
+
+
+def outside_circle(shape):
+    return disk(shape, 1, min(shape) / 2) < 0.5
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(np.asarray(values, float)))))
+
+
+def ct(hu=None, index=0, name="P1", *, slope=1, intercept=0, dtype="<i2", **attributes):
+    """A dataset that stores `hu`. An attribute given as None is removed."""
+    hu = small_scan(index) if hu is None else hu
+    dataset = generated_slice(np.zeros_like(hu), 0.8, name, index)
+    limits = np.iinfo(dtype)
+    stored = np.rint((hu - intercept) / slope).clip(limits.min, limits.max).astype(dtype)
+    dataset.PixelData, dataset.PixelRepresentation = stored.tobytes(), int(limits.min < 0)
+    dataset.RescaleSlope, dataset.RescaleIntercept = slope, intercept
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return changed(dataset, **attributes)
+
+
+def changed(dataset, **attributes):
+    for keyword, value in attributes.items():
+        if value is None:
+            dataset.pop(keyword, None)
+        else:
+            setattr(dataset, keyword, value)
+    return dataset
+
+
+def item(**attributes):
+    return [changed(Dataset(), **attributes)]
+
+
+def enhanced(frames, slopes):
+    """An enhanced multi-frame image. Equal slopes go in the shared group."""
+    classic = [
+        ct(hu, i, slope=s, intercept=-1024)
+        for i, (hu, s) in enumerate(zip(frames, slopes, strict=True))
+    ]
+    dataset, shared, per_frame = copy.deepcopy(classic[0]), Dataset(), []
+    kind = {
+        "PixelPresentation": "MONOCHROME",
+        "VolumetricProperties": "VOLUME",
+        "VolumeBasedCalculationTechnique": "NONE",
+    }
+    image_type = ["ORIGINAL", "PRIMARY", "VOLUME", "NONE"]
+    shared.PixelMeasuresSequence = item(PixelSpacing=[0.8, 0.8], SliceThickness=1)
+    shared.PlaneOrientationSequence = item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
+    shared.CTImageFrameTypeSequence = item(FrameType=image_type, **kind)
+    shared.CTExposureSequence = item(XRayTubeCurrentInmA=200.0, CTDIvol=9.0)
+    for source in classic:
+        group = Dataset()
+        group.PlanePositionSequence = item(ImagePositionPatient=source.ImagePositionPatient)
+        holder = shared if len(set(slopes)) == 1 else group
+        holder.PixelValueTransformationSequence = item(
+            RescaleSlope=source.RescaleSlope, RescaleIntercept=-1024, RescaleType="HU"
+        )
+        per_frame.append(group)
+    moved = "PixelSpacing SliceThickness ImageOrientationPatient ImagePositionPatient RescaleSlope"
+    return changed(
+        dataset,
+        SOPClassUID=uid.EnhancedCTImageStorage,
+        ImageType=image_type,
+        NumberOfFrames=len(frames),
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=per_frame,
+        PixelData=b"".join(source.PixelData for source in classic),
+        **kind,
+        **dict.fromkeys([*moved.split(), "RescaleIntercept", "KVP", "WindowCenter", "WindowWidth"]),
+    )
+
+
+def save(dataset, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def series(folder, count=3, name="P1", **attributes):
+    for index in range(count):
+        save(ct(None, index, name, **attributes), folder / f"{index}.dcm")
+    return folder
+
+
+def hu_of(path):
+    """A classic image's HU, by pydicom alone."""
+    dataset = pydicom.dcmread(path)
+    return pydicom.pixels.apply_rescale(dataset.pixel_array, dataset)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def tool(name, *arguments):
+    """The output of a program from dicom3tools or DCMTK."""
+    if not shutil.which(name):
+        pytest.skip(f"needs {name}")
+    done = subprocess.run([name, *arguments], capture_output=True, text=True, errors="replace")
+    assert name == "dciodvfy" or done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+def validation_errors(path):
+    return {line for line in tool("dciodvfy", path).splitlines() if "Error" in line}
