@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctqfm.io.reading import CTFile
+from ctqfm.io.reading import DicomImage
 from ctqfm.io.search import find_images
 
 
@@ -20,7 +20,9 @@ def data(part):
 
 def frames(folder):
     """`(header, first frame)` for each CT file."""
-    return [(header, CTFile(header.path).frame(0)) for header in find_images(folder).require_all()]
+    return [
+        (header, DicomImage(header.path).frame(0)) for header in find_images(folder).require_all()
+    ]
 
 
 def command(*arguments, **environment):

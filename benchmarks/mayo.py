@@ -98,7 +98,7 @@ def summary(pairs):
     before, after = Scores.mean(column["before"]), Scores.mean(column["after"])
     worst = {key: max(abs(scores.bias_hu) for scores in column[key]) for key in ("before", "after")}
     close = sum(abs(estimate - 1) <= 0.12 for estimate in column["estimate"])
-    ratio = column["ratio"]
+    ratio = "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(column["ratio"], [50, 0, 100]))
     return {
         "Pairs": len(pairs),
         "Quarter dose, PSNR dB / SSIM": f"{before.psnr_db:.2f} / {before.ssim:.3f}",
@@ -110,7 +110,7 @@ def summary(pairs):
         "Lesion contrast kept": f"{np.concatenate(column['kept']).mean():.1%}",
         "Estimate over truth": f"{min(column['estimate']):.2f} to {max(column['estimate']):.2f}",
         "Estimates within 12%": close,
-        "Quarter over full estimate: median (range)": f"{np.median(ratio):.2f} ({min(ratio):.2f} to {max(ratio):.2f})",
+        "Quarter over full estimate: median (range)": ratio,
         "Simulated level, median error": f"{np.median(np.abs(column['level'])):.1%}",
         "Simulated mean frequency, median error": f"{np.median(np.abs(column['frequency'])):.1%}",
     }

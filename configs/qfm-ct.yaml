@@ -1,8 +1,12 @@
-# The shipped model's last stage, started with --init from the second.
+# The shipped model's last stage, started with --init from the third, to which it adds two blocks.
 format: 1
-steps: 36000
-learning_rate: 0.002
+network:
+  widths: [32, 48, 64, 96]
+  blocks: [3, 2, 1, 1]
+  sigma_max_hu: 200
+steps: 22000
+learning_rate: 0.0012
 noise_hu: [3, 200]
 clean_targets: true
-bank_slices: 512
-bank_steps: 9000
+bank_slices: 768
+bank_steps: 11000

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ctqfm.flow import denoise, load_model
     from ctqfm.noise import estimate_noise, estimate_white_noise
     from ctqfm.physics import Geometry, Projector
+    from ctqfm.posterior import Method, reconstruct, reconstruct_ct, reconstruct_mri
     from ctqfm.quality import evaluate
     from ctqfm.simulation import body_phantom, reduce_dose, simulate_photons
 
@@ -20,6 +21,7 @@ _PACKAGES = {
     "flow": ("denoise", "load_model"),
     "noise": ("estimate_noise", "estimate_white_noise"),
     "physics": ("Geometry", "Projector"),
+    "posterior": ("Method", "reconstruct", "reconstruct_ct", "reconstruct_mri"),
     "quality": ("evaluate",),
     "simulation": ("body_phantom", "reduce_dose", "simulate_photons"),
 }
@@ -27,6 +29,7 @@ _PACKAGES = {
 __all__ = [
     "Geometry",
     "InputError",
+    "Method",
     "Projector",
     "__version__",
     "body_phantom",
@@ -35,6 +38,9 @@ __all__ = [
     "estimate_white_noise",
     "evaluate",
     "load_model",
+    "reconstruct",
+    "reconstruct_ct",
+    "reconstruct_mri",
     "reduce_dose",
     "simulate_photons",
 ]

@@ -161,5 +161,5 @@ def test_estimate_prints_the_functions_figures(ctqfm, source):
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, ctqfm.cli as c; c.run(['denoise', '--help']); assert 'torch' not in sys.modules"
+    code = "import sys, ctqfm.cli as c; c.run(['denoise', '-h']); assert 'torch' not in sys.modules"
     assert "--strength" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -188,4 +188,4 @@ def test_a_non_finite_input_or_result_is_an_error():
     shipped = load_model()
     overflowing = {name: 1e30 * weight for name, weight in shipped.tensors.items()}
     with pytest.raises(InputError, match="result holds NaN"):
-        denoise(small_scan(), 0.8, model=Model(shipped.design, overflowing, {}, ""))
+        denoise(small_scan(), 0.8, model=Model("qfm-ct", shipped.design, overflowing, {}, ""))

@@ -21,7 +21,7 @@ from scans import (
 )
 
 from ctqfm import denoise
-from ctqfm.io.reading import CTFile
+from ctqfm.io.reading import DicomImage
 
 HU = small_scan().clip(-1024)
 
@@ -62,7 +62,7 @@ def test_every_rescale_gives_the_same_hu(denoised, storage):
 def test_the_unused_bits_of_signed_12_bit_data_are_ignored(tmp_path):
     dataset = ct(HU, BitsStored=12, HighBit=11)
     dataset.PixelData = (HU.astype("<i2") & 0x0FFF).tobytes()
-    assert np.array_equal(CTFile(save(dataset, tmp_path / "a.dcm")).frame(0).hu, HU)
+    assert np.array_equal(DicomImage(save(dataset, tmp_path / "a.dcm")).frame(0).hu, HU)
 
 
 @pytest.mark.parametrize(

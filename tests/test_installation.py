@@ -14,6 +14,7 @@ LAYERS = [
     "noise",
     "simulation",
     "flow",
+    "posterior",
     "quality",
     "transforms",
     "training",

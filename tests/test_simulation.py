@@ -96,3 +96,9 @@ def test_a_share_of_no_noise_is_refused():
 def test_a_dose_outside_its_range_is_refused(dose):
     with pytest.raises(InputError, match=r"dose must be in \(0, 1\]"):
         reduce_dose(small_scan(), 0.8, dose)
+
+
+def test_a_slice_of_clipped_air_and_table_is_not_refused():
+    hu = np.full((96, 96), -1024.0)
+    hu[80:82] = 200
+    assert np.array_equal(reduce_dose(hu, 0.8, 0.25), hu)

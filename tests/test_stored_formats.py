@@ -8,10 +8,11 @@ import safetensors.torch
 import torch
 
 from ctqfm import Geometry, InputError, load_model
-from ctqfm.flow.model import SHIPPED
+from ctqfm.flow.model import shipped
 from ctqfm.io.settings_file import read_settings
 from ctqfm.training import TrainingConfig
 
+SHIPPED = shipped("qfm-ct")
 CONFIGS = Path(__file__).parents[1] / "configs"
 
 

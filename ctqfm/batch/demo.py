@@ -9,7 +9,7 @@ from ctqfm.batch.destinations import existing, other_result
 from ctqfm.batch.steps import denoise_step, simulate_step
 from ctqfm.defaults import DEFAULT_WINDOW
 from ctqfm.io.generated import generated_slice
-from ctqfm.io.reading import CTFile
+from ctqfm.io.reading import DicomImage
 from ctqfm.io.writing import write_dataset
 from ctqfm.quality import Scores, Window, evaluate
 from ctqfm.quality.picture import save_panels
@@ -37,7 +37,7 @@ def run_demo(
     write_dataset(phantom, paths[0])
     for step, source, output in zip(steps, paths, paths[1:], strict=False):
         derive(step, source, output, overwrite=overwrite).found.require_all()
-    clean, noisy, denoised = (CTFile(path).frame(0).hu for path in paths)
+    clean, noisy, denoised = (DicomImage(path).frame(0).hu for path in paths)
     scores = {"low dose": evaluate(clean, noisy), "denoised": evaluate(clean, denoised)}
     captions = ["phantom", *(f"{name}, {score.psnr_db:.1f} dB" for name, score in scores.items())]
     panels = dict(zip(captions, (clean, noisy, denoised), strict=True))

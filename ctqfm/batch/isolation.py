@@ -2,41 +2,46 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from ctqfm.errors import InputError
 from ctqfm.io.header import Header
-from ctqfm.io.search import Found
+from ctqfm.io.search import ArrayFile, Found
 from ctqfm.workers import MAX_WORKERS, in_parallel
 
 Result = TypeVar("Result")
-Track = Callable[[Sequence[Header]], Iterable[Header]]
+File = TypeVar("File", Header, ArrayFile)
+Track = Callable[[Sequence[Any]], Iterable[Any]]
 """Wraps the loop over images, for a progress bar."""
 
 _PIXELS_IN_FLIGHT = 2**28
 _WORKING_COPIES = 32
 
 
-def each_image(
-    work: Callable[[Header], Result], found: Found, track: Track = iter
-) -> Iterator[tuple[Header, Result]]:
-    """The results in order. An image that fails is recorded in `found.failed`."""
+def each_file(
+    work: Callable[[File], Result], files: Sequence[File], found: Found, track: Track = iter
+) -> Iterator[tuple[File, Result]]:
+    """The results in order. A file that fails is recorded in `found.failed`."""
 
-    def attempt(header: Header) -> Result | None:
+    def attempt(file: File) -> Result | None:
         try:
-            return work(header)
+            return work(file)
         except InputError as error:
-            found.failed[header.path] = str(error)
+            found.failed[file.path] = str(error)
         except (MemoryError, torch.OutOfMemoryError):
-            found.failed[header.path] = "out of memory"
+            found.failed[file.path] = "out of memory"
         return None
 
-    largest = max((h.shape[0] + _WORKING_COPIES) * math.prod(h.shape[1:]) for h in found.images)
-    results = in_parallel(
-        attempt, found.images, min(MAX_WORKERS, _PIXELS_IN_FLIGHT // largest) or 1
-    )
-    for header, result in zip(track(found.images), results, strict=True):
+    largest = max(map(_pixels_in_use, files), default=1)
+    results = in_parallel(attempt, files, min(MAX_WORKERS, _PIXELS_IN_FLIGHT // largest) or 1)
+    for file, result in zip(track(files), results, strict=True):
         if result is not None:
-            yield header, result
+            yield file, result
+
+
+def _pixels_in_use(file: Header | ArrayFile) -> int:
+    if isinstance(file, ArrayFile):
+        return file.path.stat().st_size
+    return (file.shape[0] + _WORKING_COPIES) * math.prod(file.shape[1:])

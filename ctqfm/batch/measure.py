@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from ctqfm.batch.isolation import Track, each_image
+from ctqfm.batch.isolation import Track, each_file
 from ctqfm.errors import InputError, naming
 from ctqfm.io.header import Header
 from ctqfm.io.pairing import pair_images, require_same_shape
-from ctqfm.io.reading import CTFile, Frame
+from ctqfm.io.reading import DicomImage, Frame
 from ctqfm.io.search import Found, find_images
 from ctqfm.noise import estimate_noise, estimate_white_noise
 from ctqfm.quality import Scores, Window, evaluate
@@ -48,7 +48,9 @@ def estimate_files(
             return estimate_white_noise(hu, padding=frame.padding)
         return estimate_noise(hu, frame.pixel_mm, padding=frame.padding).sigma_hu
 
-    results = each_image(lambda header: [*map(sigma_hu, CTFile(header.path))], found, track)
+    results = each_file(
+        lambda header: [*map(sigma_hu, DicomImage(header.path))], found.images, found, track
+    )
     return [
         Estimated(header.path, number if len(sigmas) > 1 else None, sigma)
         for header, sigmas in results
@@ -75,9 +77,9 @@ def evaluate_files(
             raise InputError("no reference has its patient, kernel, thickness and position")
         require_same_shape(partner[header], header)
         with naming(f"its reference {partner[header].path}"):
-            file = CTFile(partner[header].path)
-        frames = zip(file, CTFile(header.path), strict=True)
+            file = DicomImage(partner[header].path)
+        frames = zip(file, DicomImage(header.path), strict=True)
         return Scores.mean([evaluate(first.hu, second.hu, window) for first, second in frames])
 
-    results = each_image(score, found, track)
+    results = each_file(score, found.images, found, track)
     return [Scored(partner[header].path, header.path, scores) for header, scores in results], found

@@ -9,13 +9,14 @@ import click
 from ctqfm.cli.derive import demo, denoise, simulate
 from ctqfm.cli.measure import estimate, evaluate
 from ctqfm.cli.output import say
+from ctqfm.cli.reconstruct import reconstruct
 from ctqfm.cli.train import train
 from ctqfm.errors import InputError, UsageError
 from ctqfm.version import VERSION
 
 
 @click.group(
-    commands=[demo, denoise, simulate, estimate, evaluate, train],
+    commands=[demo, denoise, simulate, estimate, reconstruct, evaluate, train],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(VERSION, prog_name="ctqfm")

@@ -1,5 +1,6 @@
 """The commands that write images."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,8 +9,10 @@ import click
 from ctqfm.cli import options
 from ctqfm.cli.output import SCORE_HEADING, account_for, printable, say, score_row, track
 from ctqfm.defaults import DEFAULT_STRENGTH
+from ctqfm.errors import UsageError
 
 if TYPE_CHECKING:
+    from ctqfm.batch.derive import Outcome
     from ctqfm.batch.steps import Step
 
 
@@ -43,7 +46,7 @@ def denoise(
         model=model,
         device=choose_device(device),
     )
-    return _derive(step, source, output, overwrite)
+    return run_step(step, source, output, overwrite)
 
 
 @click.command()
@@ -53,7 +56,9 @@ def denoise(
 @click.option("--photons", type=float, help="Photons a ray, for a clean image; 1e5 is routine.")
 @click.option("--gaussian", default=0.0, metavar="HU", help="With --photons: white image noise.")
 @click.option("--electronic", default=0.0, help="With --photons: detector noise in photons.")
-@click.option("--geometry", type=options.PATH, help="YAML file with the scan's geometry.")
+@options.geometry
+@click.option("--views", type=int, help="Views, in place of the geometry's.")
+@click.option("--sinogram", is_flag=True, help="With --photons: write sinograms and geometries.")
 @options.seed
 @options.device
 @options.overwrite
@@ -65,33 +70,59 @@ def simulate(
     gaussian: float,
     electronic: float,
     geometry: Path | None,
+    views: int | None,
+    sinogram: bool,
     seed: int,
     device: str | None,
     overwrite: bool,
 ) -> int:
     """Simulate a lower dose, by --dose or by --photons."""
+    from ctqfm.batch.sinograms import write_sinograms
     from ctqfm.batch.steps import simulate_step
     from ctqfm.devices import choose_device
     from ctqfm.io.settings_file import read_settings
-    from ctqfm.physics import Geometry
+    from ctqfm.physics.scan import Scan
     from ctqfm.simulation import LowDose
 
-    scan = read_settings(geometry, Geometry) if geometry else None
-    low_dose = LowDose(dose, photons, gaussian, electronic, scan)
-    step = simulate_step(low_dose, seed=seed, device=choose_device(device))
-    return _derive(step, source, output, overwrite)
+    scan = (read_settings(geometry, Scan) if geometry else Scan()).with_views(views)
+    if dose is None and photons is None:
+        photons = scan.photons
+    low_dose = LowDose(
+        dose, photons, gaussian, electronic, scan.geometry if geometry or views else None
+    )
+    if not sinogram:
+        step = simulate_step(low_dose, seed=seed, device=choose_device(device))
+        return run_step(step, source, output, overwrite)
+    if dose is not None or gaussian:
+        raise UsageError("--sinogram goes with --photons, and not with --dose or --gaussian")
+    outcome = write_sinograms(
+        replace(scan, photons=photons, noise_sigma=None),
+        source,
+        output,
+        scan_file=geometry,
+        electronic=electronic,
+        seed=seed,
+        device=choose_device(device),
+        overwrite=overwrite,
+        track=track,
+    )
+    return _report(outcome, "scanned")
 
 
-def _derive(step: "Step", source: Path, output: str | None, overwrite: bool) -> int:
+def run_step(step: "Step", source: Path, output: str | None, overwrite: bool) -> int:
     from ctqfm.batch.derive import derive
 
-    outcome = derive(step, source, output, overwrite=overwrite, track=track)
+    return _report(derive(step, source, output, overwrite=overwrite, track=track), step.suffix)
+
+
+def _report(outcome: "Outcome", done: str) -> int:
     status = account_for(outcome.found)
     if outcome.written or outcome.kept:
         kept = f", {outcome.kept} already there" if outcome.kept else ""
         failed = f", {len(outcome.found.failed)} failed" if status else ""
-        say(f"{outcome.written} {step.suffix}{kept}{failed}")
-        click.echo(printable(outcome.output))
+        say(f"{outcome.written} {done}{kept}{failed}")
+        for path in outcome.outputs:
+            click.echo(printable(path))
     return status
 
 

@@ -14,3 +14,4 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 output = click.option(
     "-o", "--output", type=click.Path(), help="Output file or folder.  [default: beside INPUT]"
 )
+geometry = click.option("--geometry", type=PATH, help="YAML file with the scan's geometry.")

@@ -30,7 +30,7 @@ def train(
     """Train a model from a YAML CONFIG. The same command resumes a stopped run."""
     from ctqfm import training
     from ctqfm.devices import choose_device
-    from ctqfm.flow.model import SHIPPED
+    from ctqfm.flow.model import shipped
     from ctqfm.io.settings_file import read_settings
 
     settings = read_settings(config, training.TrainingConfig)
@@ -39,7 +39,7 @@ def train(
         data,
         output,
         target=target,
-        init=SHIPPED if init == "shipped" else init,
+        init=shipped(settings.kind) if init == "shipped" else init,
         seed=seed,
         device=choose_device(device),
         overwrite=overwrite,

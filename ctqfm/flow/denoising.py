@@ -17,7 +17,7 @@ from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
 
 MIN_SIGMA_HU = 1.0
 MAX_SIGMA_HU = 2000.0
-_KEPT_PER_MM = 0.135
+_KEPT_PER_MM = 0.15
 _KEPT_ORDER = 4
 _WORKING_PIXEL_MM = 0.6
 _WORKING_CYCLES = 0.17
@@ -53,7 +53,7 @@ def denoise(
         padding: a mask of pixels to return unchanged. By default it is detected.
     """
     check_settings(strength, sigma_hu, schedule)
-    loaded = load_model(model)
+    loaded = load_model(model, "qfm-ct")
 
     def change(image: Slice, _: object) -> Tensor:
         estimate = estimate_slice(image)

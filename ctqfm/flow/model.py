@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import safetensors
 import safetensors.torch
@@ -20,9 +20,8 @@ from ctqfm.flow.network import UNet
 from ctqfm.io.atomic import atomic_file
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parent.parent / "weights" / "qfm-ct.safetensors"
 MAX_BYTES = 2**30
-_KIND = "qfm-ct"
+Kind = Literal["qfm-ct", "prior-ct", "prior-mr"]
 _PREFIX = "network."
 
 
@@ -50,29 +49,35 @@ class Model:
     """A model file's contents. `digest` is the file's SHA-256."""
 
     def __init__(
-        self, design: Design, tensors: dict[str, Tensor], notes: dict[str, Any], digest: str
+        self,
+        kind: Kind,
+        design: Design,
+        tensors: dict[str, Tensor],
+        notes: dict[str, Any],
+        digest: str,
     ) -> None:
+        self.kind = kind
         self.design, self.tensors, self.notes, self.digest = design, tensors, notes, digest
         self._networks: dict[tuple[torch.device, torch.dtype], UNet] = {}
 
-    def trainable(self) -> UNet:
-        """A new float32 network on the CPU."""
-        with torch.random.fork_rng(devices=[]):
-            network = self.design.build()
-        weights = {k.removeprefix(_PREFIX): v for k, v in self.tensors.items() if _PREFIX in k}
-        network.load_state_dict(weights)
-        return network
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return {k.removeprefix(_PREFIX): v for k, v in self.tensors.items() if _PREFIX in k}
 
     def network(self, device: torch.device) -> UNet:
         """The network for inference on `device`, made once."""
         key = (device, network_dtype(device))
         if key not in self._networks:
-            self._networks[key] = self.trainable().to(*key).requires_grad_(False)
+            with torch.random.fork_rng(devices=[]):
+                network = self.design.build()
+            network.load_state_dict(self.weights)
+            self._networks[key] = network.to(*key).requires_grad_(False)
         return self._networks[key]
 
 
 def save_model(
     path: Path,
+    kind: Kind,
     design: Design,
     network: UNet,
     notes: Mapping[str, Any],
@@ -82,7 +87,7 @@ def save_model(
     tensors = {**network.state_dict(prefix=_PREFIX), **(extra or {})}
     description = {
         "format": FORMAT_VERSION,
-        "kind": _KIND,
+        "kind": kind,
         "design": asdict(design),
         "notes": notes,
     }
@@ -94,11 +99,20 @@ def save_model(
         file.write(data)
 
 
-def load_model(model: Model | str | Path | None = None) -> Model:
-    """Read a model file, by default the shipped one. Nothing in it is ever executed."""
-    if isinstance(model, Model):
-        return model
-    path = SHIPPED if model is None else Path(model)
+def shipped(kind: Kind) -> Path:
+    return Path(__file__).parent.parent / "weights" / f"{kind}.safetensors"
+
+
+def load_model(model: Model | str | Path | None = None, kind: Kind | None = None) -> Model:
+    """Read a model file, by default the shipped one of `kind`. Nothing in it is ever executed."""
+    loaded = model if isinstance(model, Model) else _open(Path(model or shipped(kind or "qfm-ct")))
+    if kind not in (None, loaded.kind):
+        name = "the model" if isinstance(model, Model) else model
+        raise InputError(f"{name} is a {loaded.kind} model, and this needs a {kind} one")
+    return loaded
+
+
+def _open(path: Path) -> Model:
     if not path.is_file():
         raise InputError(f"no such model file: {path}")
     status = path.stat()
@@ -115,17 +129,17 @@ def _read(path: Path, *_version: int) -> Model:
         version, kind = description["format"], description["kind"]
     except (safetensors.SafetensorError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a ctqfm model file") from error
-    if (version, kind) != (FORMAT_VERSION, _KIND):
+    if version != FORMAT_VERSION or kind not in get_args(Kind):
         raise InputError(
             f"{path} is a {kind!r} model in format {version!r}; "
-            f"this release reads {_KIND!r} in format {FORMAT_VERSION}"
+            f"this release reads {', '.join(get_args(Kind))} in format {FORMAT_VERSION}"
         )
     data = path.read_bytes()
     try:
         fields = description["design"]
         design = Design(tuple(fields["widths"]), tuple(fields["blocks"]), fields["sigma_max_hu"])
         tensors = safetensors.torch.load(data)
-        model = Model(design, tensors, description["notes"], hashlib.sha256(data).hexdigest())
+        model = Model(kind, design, tensors, description["notes"], hashlib.sha256(data).hexdigest())
         model.network(torch.device("cpu"))
     except (RuntimeError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"the weights in {path} do not fit its description") from error

@@ -48,6 +48,10 @@ def open_dataset(path: Path, *, pixels: bool) -> Dataset:
     return dataset
 
 
+def is_mr(dataset: Dataset) -> bool:
+    return text(dataset, "Modality").upper() == "MR"
+
+
 def is_enhanced(dataset: Dataset) -> bool:
     return (
         "PerFrameFunctionalGroupsSequence" in dataset or "SharedFunctionalGroupsSequence" in dataset

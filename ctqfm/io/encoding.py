@@ -9,7 +9,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from ctqfm.errors import InputError
 from ctqfm.io.dataset import functional_groups, numbers, values
-from ctqfm.io.reading import CTFile, Frame, padding_range
+from ctqfm.io.reading import DicomImage, Frame, padding_range
 
 _LOWEST, _HIGHEST = -(2**15), 2**15 - 1
 _HEADROOM = 2**12
@@ -33,7 +33,7 @@ _DESCRIBES_OLD_PIXELS = (
 )
 
 
-def replace_pixels(file: CTFile, new_hu: Callable[[int, Frame], np.ndarray]) -> None:
+def replace_pixels(file: DicomImage, new_hu: Callable[[int, Frame], np.ndarray]) -> None:
     """Put `new_hu(index, frame)` in place of each frame in `file.dataset`."""
     dataset = file.dataset
     tagged = padding_range(dataset)
@@ -57,7 +57,7 @@ def replace_pixels(file: CTFile, new_hu: Callable[[int, Frame], np.ndarray]) -> 
     dataset.add_new("PixelData", "OW", pixels.tobytes())
 
 
-def _offset(file: CTFile, tagged: tuple[int, int] | None) -> int:
+def _offset(file: DicomImage, tagged: tuple[int, int] | None) -> int:
     """What to take off stored values so that they fit: 0, but for large unsigned ones."""
     if file.dataset.PixelRepresentation:
         return 0

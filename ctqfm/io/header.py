@@ -12,6 +12,7 @@ from ctqfm.io.dataset import frame_count, numbers, of_frame, text
 from ctqfm.units import MAX_SIDE, MIN_SIDE
 
 MANUFACTURER = "ctqfm"
+SPREAD_STEP = "uncertainty"
 MAX_PIXELS = 2**29
 _PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none", re.IGNORECASE)
 _MAYO_DOSE = re.compile(r"(?<=^L\d{3})_[FQ]D.*")
@@ -99,6 +100,11 @@ def checked_shape(dataset: Dataset) -> tuple[int, int, int]:
     if not dataset.get("Rows") or not dataset.get("Columns"):
         raise InputError("the header is cut short or damaged: it has no Rows or Columns")
     frames, rows, columns = frame_count(dataset), int(dataset.Rows), int(dataset.Columns)
+    require_size(frames, rows, columns)
+    return frames, rows, columns
+
+
+def require_size(frames: int, rows: int, columns: int) -> None:
     if not (min(rows, columns) >= MIN_SIDE and max(rows, columns) <= MAX_SIDE):
         raise InputError(
             f"the image is {rows} x {columns}; sides must be {MIN_SIDE} to {MAX_SIDE} pixels"
@@ -108,4 +114,3 @@ def checked_shape(dataset: Dataset) -> tuple[int, int, int]:
             f"the header claims {frames} frames of {rows} x {columns}; "
             f"the limit is {MAX_PIXELS:,} pixels a file"
         )
-    return frames, rows, columns

@@ -1,15 +1,26 @@
-"""Which DICOM objects are CT slices in HU."""
+"""Which DICOM objects are CT slices in HU, or MR magnitude images."""
+
+from typing import Literal
 
 from pydicom import Dataset, uid
 
 from ctqfm.errors import InputError
 from ctqfm.io.dataset import functional_groups, text, values
 
-_CT_CLASSES = {
-    uid.CTImageStorage,
-    uid.EnhancedCTImageStorage,
-    uid.LegacyConvertedEnhancedCTImageStorage,
+Modality = Literal["CT", "MR"]
+CLASSES = {
+    "CT": (
+        uid.CTImageStorage,
+        uid.EnhancedCTImageStorage,
+        uid.LegacyConvertedEnhancedCTImageStorage,
+    ),
+    "MR": (
+        uid.MRImageStorage,
+        uid.EnhancedMRImageStorage,
+        uid.LegacyConvertedEnhancedMRImageStorage,
+    ),
 }
+_NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "ADC", "MOSAIC"}
 _PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MIN_IP", "MAX_IP", "MAX IP", "MAXIMUM", "MINIMUM", "VRT"}
 _MATERIAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL"}
 # The standard's other terms for RescaleType, and makers' spellings of them. Anything else, such
@@ -18,8 +29,8 @@ _OTHER_UNITS = {"OD", "MGML", "Z_EFF", "ED", "EDW", "HU_MOD", "PCT", "ZEFF", "%"
 _OTHER_UNIT_PARTS = ("MG/", "UG/", "G/CM", "EFFECTIVE", "EFF Z", "EFF-Z", "IODINE", "EDW")
 
 
-def reason_to_skip(dataset: Dataset) -> str | None:
-    """Why the CT commands do not apply to this object, or None if they do."""
+def reason_to_skip(dataset: Dataset, wanted: Modality) -> str | None:
+    """Why this object is not an image of the `wanted` modality, or None if it is."""
     stored_as = text(dataset.file_meta, "MediaStorageSOPClassUID")
     sop_class = uid.UID(text(dataset, "SOPClassUID") or stored_as)
     modality = text(dataset, "Modality").upper()
@@ -27,13 +38,13 @@ def reason_to_skip(dataset: Dataset) -> str | None:
         raise InputError("the header is cut short or damaged: it has no SOPClassUID or Modality")
     if _is_projection_data(dataset):
         return "raw projection data"
-    if sop_class and sop_class not in _CT_CLASSES:
-        if not sop_class.is_valid or (stored_as in _CT_CLASSES and sop_class.name == sop_class):
+    if sop_class and sop_class not in CLASSES[wanted]:
+        if not sop_class.is_valid or (stored_as in CLASSES[wanted] and sop_class.name == sop_class):
             raise InputError("the header is cut short or damaged: SOPClassUID is not a known UID")
         name = "an unknown class" if sop_class.name == sop_class else sop_class.name
-        return f"not a CT image ({name.removesuffix(' Storage')})"
-    if modality != "CT" and (modality or not sop_class):
-        return "not a CT image (another Modality)"
+        return f"not {wanted} ({name.removesuffix(' Storage')})"
+    if modality != wanted and (modality or not sop_class):
+        return f"not {wanted} (another Modality)"
     image_type = {str(value).strip().upper() for value in values(dataset, "ImageType")}
     if image_type & {"LOCALIZER", "SCOUT", "TOPOGRAM"}:
         return "localizer"
@@ -47,6 +58,8 @@ def reason_to_skip(dataset: Dataset) -> str | None:
         "PhotometricInterpretation" in dataset
     ):
         return "colour image"
+    if wanted == "MR":
+        return "not a magnitude image" if image_type & _NOT_MAGNITUDE else None
     if image_type & _MATERIAL_MAPS or _has_other_unit(dataset):
         return "not in HU (a material, density or perfusion map)"
     return None

@@ -4,8 +4,16 @@ from dataclasses import dataclass
 
 from pydicom import Dataset, uid
 
-from ctqfm.io.dataset import frame_count, functional_groups, is_enhanced, numbers, text, values
-from ctqfm.io.header import MANUFACTURER, Header
+from ctqfm.io.dataset import (
+    frame_count,
+    functional_groups,
+    is_enhanced,
+    is_mr,
+    numbers,
+    text,
+    values,
+)
+from ctqfm.io.header import MANUFACTURER, SPREAD_STEP, Header
 from ctqfm.version import VERSION
 
 _SOURCE_IMAGE = ("121322", "Source image for image processing operation")
@@ -64,7 +72,7 @@ def mark_derived(
     dataset.SOPClassUID = (
         dataset.get("SOPClassUID")
         or dataset.file_meta.get("MediaStorageSOPClassUID")
-        or uid.CTImageStorage
+        or (uid.MRImageStorage if is_mr(dataset) else uid.CTImageStorage)
     )
     if is_enhanced(dataset):
         _derive_enhanced(dataset, source, derivation)
@@ -72,7 +80,7 @@ def mark_derived(
         dataset.ImageType = [
             "DERIVED",
             "SECONDARY",
-            *(values(dataset, "ImageType")[2:] or ["AXIAL"]),
+            *(values(dataset, "ImageType")[2:] or ["OTHER" if is_mr(dataset) else "AXIAL"]),
         ]
         _describe(
             dataset, derivation, [_source_item(dataset, source)] if source.instance_uid else []
@@ -95,6 +103,9 @@ def mark_derived(
     ]
     for keyword in ("InstanceCreationDate", "InstanceCreationTime", "InstanceCreatorUID"):
         dataset.pop(keyword, None)
+    if derivation.step == SPREAD_STEP:
+        for keyword in ("WindowCenter", "WindowWidth", "WindowCenterWidthExplanation"):
+            dataset.pop(keyword, None)
     if derivation.changes_dose:
         for holder in (dataset, *functional_groups(dataset), *_unassigned(dataset)):
             for keyword in _EXPOSURE:
@@ -106,7 +117,7 @@ def _derive_enhanced(dataset: Dataset, source: Header, derivation: Derivation) -
     dataset.ImageType = ["DERIVED", *values(dataset, "ImageType")[1:]]
     for group in functional_groups(dataset):
         group.pop("DerivationImageSequence", None)
-        for item in group.get("CTImageFrameTypeSequence", []):
+        for item in group.get(f"{'MR' if is_mr(dataset) else 'CT'}ImageFrameTypeSequence", []):
             item.FrameType = ["DERIVED", *values(item, "FrameType")[1:]]
     if not dataset.get("PerFrameFunctionalGroupsSequence"):
         dataset.PerFrameFunctionalGroupsSequence = [Dataset() for _ in range(frame_count(dataset))]

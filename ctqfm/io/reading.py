@@ -1,4 +1,4 @@
-"""Decode a CT file to HU."""
+"""Decode a DICOM image: CT to HU, and MR to its own units."""
 
 import hashlib
 import math
@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 from pydicom.pixels import pixel_array
 
 from ctqfm.errors import InputError
-from ctqfm.io.dataset import as_input_error, numbers, of_frame, open_dataset, values
+from ctqfm.io.dataset import as_input_error, is_mr, numbers, of_frame, open_dataset, values
 from ctqfm.io.header import checked_shape
 from ctqfm.padding import find_padding, is_material
 
@@ -26,7 +26,10 @@ _DECODERS = {
 
 @dataclass(frozen=True)
 class Frame:
-    """One slice: `(rows, columns)` arrays, with `hu = stored * slope + intercept`."""
+    """One slice: `(rows, columns)` arrays, with `hu = stored * slope + intercept`.
+
+    For MR, `hu` holds the magnitude, and nothing is padding.
+    """
 
     stored: np.ndarray
     hu: np.ndarray
@@ -43,8 +46,8 @@ class Frame:
         return self.spacing_mm
 
 
-class CTFile:
-    """A CT file in memory. Its frames are converted to HU one at a time."""
+class DicomImage:
+    """A DICOM image in memory. Its frames are rescaled one at a time."""
 
     def __init__(self, path: Path) -> None:
         with as_input_error("cannot read the file"):
@@ -80,8 +83,12 @@ class CTFile:
         hu = stored.astype(np.float32)
         hu *= slope
         hu += intercept
-        padding = find_padding(torch.from_numpy(hu)).numpy()
-        if tagged:
+        padding = (
+            np.zeros(hu.shape, bool)
+            if is_mr(self.dataset)
+            else find_padding(torch.from_numpy(hu)).numpy()
+        )
+        if tagged and not is_mr(self.dataset):
             marked = (stored >= tagged[0]) & (stored <= tagged[1])
             # Some writers tag a value that tissue has, such as 0. Scattered pixels are then real.
             if marked.any() and is_material(float(hu.flat[marked.argmax()])):
@@ -104,6 +111,8 @@ def _rescale(dataset: Dataset, frame: int) -> tuple[float, float]:
     holder = of_frame(dataset, frame, "PixelValueTransformationSequence")
     intercept = numbers(holder, "RescaleIntercept", 1)
     slope = numbers(holder, "RescaleSlope", 1) if values(holder, "RescaleSlope") else (1.0,)
+    if intercept is None and is_mr(dataset):
+        intercept = (0.0,)
     if intercept is None:
         raise InputError("RescaleIntercept is missing or not a number, so HU are unknown")
     if slope is None or not 1e-9 < abs(slope[0]) < 1e6 or abs(intercept[0]) > 1e9:

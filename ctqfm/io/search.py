@@ -1,4 +1,4 @@
-"""Find the CT images under a path."""
+"""Find the images under a path."""
 
 import os
 from collections import Counter
@@ -9,24 +9,46 @@ from pathlib import Path
 from ctqfm.errors import InputError
 from ctqfm.io.atomic import PARTIAL_SUFFIX
 from ctqfm.io.dataset import as_input_error, is_dicom, open_dataset
-from ctqfm.io.header import Header, summarise
-from ctqfm.io.kinds import reason_to_skip
+from ctqfm.io.header import SPREAD_STEP, Header, summarise
+from ctqfm.io.kinds import Modality, reason_to_skip
 
+SPREAD_REASON = "uncertainty map"
+_NOT_DICOM = "not DICOM"
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """A file that is not DICOM and that the command reads."""
+
+    path: Path
+    relative: Path
 
 
 @dataclass
 class Found:
-    """Every file under `root`: a CT image, or skipped or failed with the reason."""
+    """Every file under `root`: an image, an array, or skipped or failed with the reason."""
 
     root: Path
+    modality: Modality
     images: list[Header] = field(default_factory=list)
+    arrays: list[ArrayFile] = field(default_factory=list)
     skipped: dict[Path, str] = field(default_factory=dict)
     failed: dict[Path, str] = field(default_factory=dict)
 
+    def relative(self, path: Path) -> Path:
+        return Path(path.name) if path == self.root else path.relative_to(self.root)
+
+    def take_arrays(self, suffixes: tuple[str, ...]) -> None:
+        """Move the skipped files with these endings to `arrays`."""
+        for path in [path for path, why in self.skipped.items() if why == _NOT_DICOM]:
+            if path.name.lower().endswith(suffixes) and not path.name.startswith("._"):
+                self.arrays.append(ArrayFile(path, self.relative(path)))
+                del self.skipped[path]
+
     def require_some(self) -> None:
         """Raise if there is nothing to work on, naming what was there instead."""
-        if self.images:
+        if self.images or self.arrays:
             return
         causes = [f"{count} {why}" for why, count in Counter(self.skipped.values()).most_common()]
         if self.failed:
@@ -34,7 +56,9 @@ class Found:
             if path == self.root:
                 raise InputError(f"{path}: {why}")
             causes.append(f"{len(self.failed)} unreadable, such as {path}: {why}")
-        raise InputError(f"no CT images to process in {self.root} ({'; '.join(causes) or 'empty'})")
+        raise InputError(
+            f"no {self.modality} images to process in {self.root} ({'; '.join(causes) or 'empty'})"
+        )
 
     def require_all(self) -> list[Header]:
         """The images, for jobs that must not go on without one of them."""
@@ -44,19 +68,16 @@ class Found:
         return self.images
 
 
-def find_images(root: str | Path) -> Found:
+def find_images(root: str | Path, modality: Modality = "CT") -> Found:
     """Read the header of a file, or of every file below a folder."""
-    found = Found(Path(root))
+    found = Found(Path(root), modality)
     if not found.root.exists():
         raise InputError(f"no such file or folder: {root}")
     copies: Counter[str] = Counter()
-    is_folder = found.root.is_dir()
-    for path in _walk(found) if is_folder else [found.root]:
+    for path in _walk(found) if found.root.is_dir() else [found.root]:
         try:
             with as_input_error("cannot read the header"):
-                result = _inspect(
-                    path, path.relative_to(found.root) if is_folder else Path(path.name)
-                )
+                result = _inspect(path, found)
         except InputError as error:
             found.failed[path] = str(error)
             continue
@@ -91,13 +112,16 @@ def _walk(found: Found) -> Iterator[Path]:
         yield from (folder / file for file in sorted(files) if not file.endswith(PARTIAL_SUFFIX))
 
 
-def _inspect(path: Path, relative: Path) -> Header | str:
-    """A CT image's header, or the reason to skip the file."""
+def _inspect(path: Path, found: Found) -> Header | str:
+    """An image's header, or the reason to skip the file."""
     if path.name.startswith("._") or (path.exists() and not path.is_file()):
-        return "not DICOM"
+        return _NOT_DICOM
     if not is_dicom(path):
         if path.suffix.lower() in _DICOM_SUFFIXES:
             raise InputError("the file is empty, cut short or not DICOM")
-        return "not DICOM"
+        return _NOT_DICOM
     dataset = open_dataset(path, pixels=False)
-    return reason_to_skip(dataset) or summarise(dataset, path, relative)
+    if reason := reason_to_skip(dataset, found.modality):
+        return reason
+    header = summarise(dataset, path, found.relative(path))
+    return SPREAD_REASON if SPREAD_STEP in header.made_by_us else header

@@ -8,6 +8,7 @@ import pydantic
 import yaml
 
 from ctqfm.errors import InputError, naming
+from ctqfm.io.atomic import atomic_file
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 2**20
@@ -48,6 +49,15 @@ def read_settings(path: str | Path, kind: type[Settings]) -> Settings:
             return pydantic.TypeAdapter(kind).validate_python(content, extra="forbid")
         except pydantic.ValidationError as error:
             raise InputError("; ".join(map(_describe, error.errors()[:3]))) from error
+
+
+def write_settings(settings: Any, path: Path) -> None:
+    """Write a dataclass so that `read_settings` gives it back."""
+    fields = pydantic.TypeAdapter(type(settings)).dump_python(
+        settings, mode="json", exclude_none=True
+    )
+    with atomic_file(path) as file:
+        file.write(yaml.safe_dump({"format": FORMAT_VERSION, **fields}, sort_keys=False).encode())
 
 
 def _describe(problem: Any) -> str:

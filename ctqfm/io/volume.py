@@ -7,7 +7,7 @@ import numpy as np
 
 from ctqfm.errors import InputError, naming
 from ctqfm.io.header import Header, frame_position
-from ctqfm.io.reading import CTFile
+from ctqfm.io.reading import DicomImage
 from ctqfm.io.search import find_images
 
 _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
@@ -42,7 +42,7 @@ def read_volume(path: str | Path) -> Volume:
     spacings = []
     for header in headers:
         with naming(header.path):
-            file = CTFile(header.path)
+            file = DicomImage(header.path)
             for index, frame in enumerate(file):
                 position = frame_position(file.dataset, index)
                 if position is None and len(hu) > 1:

@@ -25,6 +25,7 @@ class Geometry:
         detector_mm: from the source to the detector, for a fan beam.
         arc_degrees: view k is at `start + k * arc / views`. By default 360 for a fan beam and
             180 for a parallel one.
+        angles_degrees: each view's angle, rising, in place of evenly spaced ones.
     """
 
     beam: Literal["fan", "parallel"] = "fan"
@@ -35,6 +36,7 @@ class Geometry:
     detector_mm: float = 1086.0
     start_degrees: float = 0.0
     arc_degrees: float | None = None
+    angles_degrees: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.beam not in ("fan", "parallel"):
@@ -48,6 +50,12 @@ class Geometry:
             require_between("column_mm", self.column_mm, 0, open_low=True)
         if self.arc_degrees is not None:
             require_between("arc_degrees", self.arc_degrees, 0, 360, open_low=True)
+        if self.angles_degrees is not None:
+            object.__setattr__(self, "angles_degrees", tuple(map(float, self.angles_degrees)))
+            if len(self.angles) != self.views:
+                raise UsageError(f"{len(self.angles)} angles_degrees for {self.views} views")
+            if not (np.isfinite(self.angles).all() and (np.diff(self.angles) > 0).all()):
+                raise UsageError("angles_degrees must rise")
 
     @property
     def is_fan(self) -> bool:
@@ -60,11 +68,15 @@ class Geometry:
     @property
     def arc(self) -> float:
         """In radians."""
+        if self.angles_degrees and not self.arc_degrees and self.views > 1:
+            return min(float(np.ptp(self.angles)) * self.views / (self.views - 1), 2 * math.pi)
         return math.radians(self.arc_degrees or (360 if self.is_fan else 180))
 
     @property
     def angles(self) -> np.ndarray:
         """Each view's angle in radians."""
+        if self.angles_degrees is not None:
+            return np.radians(self.angles_degrees)
         return math.radians(self.start_degrees) + np.arange(self.views) * self.arc / self.views
 
     @property
@@ -96,6 +108,15 @@ class Geometry:
         if self.is_fan:
             half_mm = self.detector_mm * math.tan(math.asin(radius_mm / self.source_mm))
         return replace(self, column_mm=2 * half_mm / self.columns)
+
+    def sparse(self, views: int) -> tuple["Geometry", np.ndarray]:
+        """The geometry of `views` of these views, as evenly spread as can be, and their indices."""
+        if not 1 <= views <= self.views:
+            raise InputError(f"cannot take {views} views from a scan of {self.views}")
+        taken = np.arange(views) * self.views // views
+        angles = tuple(np.degrees(self.angles[taken]))
+        arc = min(math.degrees(self.arc), 360)
+        return replace(self, views=views, angles_degrees=angles, arc_degrees=arc), taken
 
     def vectors(self, pixel_mm: tuple[float, float]) -> np.ndarray:
         """`(views, 6)`, in pixels: (x, y) of the source, the detector's centre and one column.

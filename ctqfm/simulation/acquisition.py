@@ -33,6 +33,12 @@ def noisy_sinogram(
     return -torch.log(counts.clamp(min=_FLOOR) / photons).float()
 
 
+def line_integrals(image: Slice, geometry: Geometry) -> tuple[Tensor, Projector]:
+    """A slice's noise-free sinogram. Nothing attenuates less than air does."""
+    projector = Projector(geometry, image.hu.shape, image.pixel_mm)
+    return projector.forward(to_attenuation(image.hu).clamp(min=0)), projector
+
+
 def simulate_photons(
     hu: Image,
     pixel_mm: PixelSize,
@@ -52,8 +58,7 @@ def simulate_photons(
     check_photons(photons, gaussian_hu, electronic)
 
     def change(image: Slice, rng: np.random.Generator) -> Tensor:
-        projector = Projector(geometry or Geometry(), image.hu.shape, image.pixel_mm)
-        integrals = projector.forward(to_attenuation(image.hu).clamp(min=0))
+        integrals, projector = line_integrals(image, geometry or Geometry())
         scanned = to_hu(projector.fbp(noisy_sinogram(integrals, photons, rng, electronic)))
         if gaussian_hu:
             scanned += gaussian_hu * normal(scanned.shape, rng, scanned.device)

@@ -12,6 +12,7 @@ from ctqfm.noise.beam import Beam
 from ctqfm.physics import Geometry
 from ctqfm.simulation.texture import streaked_noise
 from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+from ctqfm.units import SOFT_TISSUE_HU
 
 
 def check_dose(dose: float) -> None:
@@ -36,10 +37,11 @@ def reduce_dose(
     check_dose(dose)
 
     def added_noise(image: Slice, rng: np.random.Generator) -> Tensor:
-        if dose == 1 or image.hu.min() == image.hu.max():
+        if dose == 1:
             return torch.zeros_like(image.hu)
         estimate = estimate_slice(image)
-        if estimate.sigma_hu == 0:
+        # A real series may hold slices of little but clipped air, which must not fail.
+        if estimate.sigma_hu == 0 and (image.hu > SOFT_TISSUE_HU[0]).float().mean() > 0.05:
             raise InputError(
                 "the image shows no noise of its own, so a share of its dose means nothing; "
                 "simulate it by a photon count instead"

@@ -25,6 +25,7 @@ class Batch:
     noisy: Tensor
     clean: Tensor
     sigma_hu: Tensor
+    weight: Tensor
     pixel_mm: Tensor
     cycles: Tensor
 
@@ -42,38 +43,41 @@ class Bank:
     ) -> None:
         jobs = zip(draw_cases(cases, count, rng), rng.integers(2**63, size=count), strict=True)
         self._examples = list(in_parallel(make, jobs))
-        self._centres = [_centres(example.planes[0]) for example in self._examples]
+        self._centres = [_centres(example.planes[0], config.is_prior) for example in self._examples]
+        pairs = zip(self._examples, self._centres, strict=True)
+        tissue = np.array([len(centres) * example.pixel_mm**2 for example, centres in pairs])
+        self._chances = None if config.is_prior else tissue / tissue.sum()
         self._config = config
 
     def batch(self, rng: np.random.Generator, device: torch.device) -> Batch:
         count, size = self._config.batch, self._config.patch
-        picks = rng.integers(len(self._examples), size=count)
+        picks = rng.choice(len(self._examples), count, p=self._chances)
         examples = [self._examples[pick] for pick in picks]
         clean, noise, sigma = torch.stack([self._patch(pick, rng) for pick in picks], 1)[:, :, None]
 
-        def each(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(values).float().view(-1, 1, 1, 1)
-
-        simulated = not examples[0].measured
-        if simulated:
-            # Half of the draws are pulled toward the middle of the range, where most scans lie.
-            place = np.where(
-                rng.uniform(size=count) < 0.5, rng.beta(7, 5, count), rng.uniform(size=count)
-            )
-            low, high = self._config.noise_hu
-            level = each(low * (high / low) ** place)
-            noise, sigma = noise * level * each(rng.choice([-1, 1], count)), sigma * level
-        noisy = clean + noise
-        if simulated:
-            noisy = noisy.maximum(each(rng.choice([_CLIP_HU, -math.inf], count)))
-        # The network is told the noise only as well as the estimator would know it.
-        error = rng.normal(0, 0.05, (count, 1, 3, 3)) + rng.normal(0, 0.06, (count, 1, 1, 1))
-        sigma = sigma * resize(torch.from_numpy(np.exp(error)).float(), (size, size))
         pixel_mm = torch.tensor([example.pixel_mm for example in examples])
-        cycles = torch.tensor(
-            [example.cycles * math.exp(rng.normal(0, 0.07)) for example in examples]
-        )
-        return Batch(*(part.to(device) for part in (noisy, clean, sigma, pixel_mm, cycles)))
+        cycles = torch.tensor([example.cycles for example in examples])
+        if not examples[0].measured:
+            # Most draws are pulled toward the middle of the range, where most scans lie.
+            central = rng.uniform(size=count) < 0.7
+            place = np.where(central, rng.beta(8, 6, count), rng.uniform(size=count))
+            low, high = self._config.noise_hu
+            level = _each(low * (high / low) ** place)
+            noise, sigma = noise * level * _each(rng.choice([-1, 1], count)), sigma * level
+        noisy = clean + noise
+        if self._config.is_prior:
+            weight = torch.ones_like(clean)
+        else:
+            if not examples[0].measured:
+                noisy = noisy.maximum(_each(rng.choice([_CLIP_HU, -math.inf], count)))
+            # The network is told the noise only as well as the estimator would know it.
+            error = rng.normal(0, 0.05, (count, 1, 3, 3)) + rng.normal(0, 0.06, (count, 1, 1, 1))
+            sigma = sigma * resize(torch.from_numpy(np.exp(error)).float(), (size, size))
+            cycles *= _each(np.exp(rng.normal(0, 0.07, count))).flatten()
+            # Air counts less than soft tissue, and lung and bone in between.
+            weight = 0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250)
+        parts = (noisy, clean, sigma, weight, pixel_mm, cycles)
+        return Batch(*(part.to(device) for part in parts))
 
     def _patch(self, pick: int, rng: np.random.Generator) -> Tensor:
         planes, size = self._examples[pick].planes, self._config.patch
@@ -89,8 +93,15 @@ class Bank:
         return patch.mT if rng.uniform() < 0.5 else patch
 
 
-def _centres(clean: Tensor) -> np.ndarray:
-    """Places to centre a patch, repeated so that tissue is drawn most and air least."""
+def _each(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).float().view(-1, 1, 1, 1)
+
+
+def _centres(clean: Tensor, is_prior: bool) -> np.ndarray:
+    """Places to centre a patch, each repeated by its importance.
+
+    A denoiser is judged in soft tissue. A prior's errors anywhere streak across the image.
+    """
     cells = F.avg_pool2d(clean[None], _CELL)[0].numpy()
-    repeats = 1 + 11 * (cells > -950) + 12 * (cells > -200)
+    repeats = 1 + 7 * (cells > -950) + (0 if is_prior else 24) * (cells > -200)
     return (np.argwhere(repeats) * _CELL).astype(np.int16).repeat(repeats.ravel(), axis=0)

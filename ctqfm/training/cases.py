@@ -1,39 +1,66 @@
 """The slices to train on, and their split by patient."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ctqfm.errors import InputError
+from ctqfm.errors import InputError, naming
 from ctqfm.io.header import Header
+from ctqfm.io.nifti import NIFTI_SUFFIXES, read_nifti
 from ctqfm.io.pairing import pair_images, require_same_shape
 from ctqfm.io.search import find_images
+
+_SUBJECT = re.compile(r"[^0-9]*[0-9][^_./]*|.*")  # up to the end of the first part with a digit
 
 
 @dataclass(frozen=True)
 class Case:
-    """A routine-dose file, or a low-dose one with its full-dose `target`."""
+    """One slice of a file, and the full-dose `target` if it is a low dose of a pair."""
 
-    image: Header
-    target: Header | None = None
-
-    @property
-    def patient(self) -> str:
-        """Where anonymising has removed the patient, the top folder stands in."""
-        return self.image.patient or self.image.relative.parent.as_posix().split("/")[0]
+    path: Path
+    frame: int
+    patient: str
+    identity: str
+    target: Path | None = None
 
 
 def find_cases(data: Path, target: Path | None) -> list[Case]:
     images = find_images(data).require_all()
     if target is None:
-        return [Case(image) for image in images]
+        return [case for image in images for case in _frames(image)]
     pairs = pair_images(find_images(target).require_all(), images)
     for pair in pairs:
         require_same_shape(*pair)
-    return [Case(low, full) for full, low in pairs]
+    return [case for full, low in pairs for case in _frames(low, full)]
+
+
+def find_mr_cases(data: Path) -> list[Case]:
+    """MR DICOM and NIfTI. A NIfTI file's name gives its subject, as in `sub-07_T1w.nii.gz`."""
+    found = find_images(data, "MR")
+    found.take_arrays(NIFTI_SUFFIXES)
+    cases = [case for image in found.require_all() for case in _frames(image)]
+    for file in found.arrays:
+        with naming(file.path):
+            count = len(read_nifti(file.path).slices)
+        name = file.relative.as_posix()
+        match = _SUBJECT.match(name)
+        assert match
+        cases += [Case(file.path, i, match[0], f"{name} {i}") for i in range(count)]
+    return cases
+
+
+def _frames(image: Header, target: Header | None = None) -> list[Case]:
+    # Where anonymising has removed the patient, the top folder stands in.
+    patient = image.patient or image.relative.parent.as_posix().split("/")[0]
+    identity = image.identity + (target.identity if target else "")
+    return [
+        Case(image.path, frame, patient, f"{identity} {frame}", target.path if target else None)
+        for frame in range(image.shape[0])
+    ]
 
 
 def split_by_patient(cases: list[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:

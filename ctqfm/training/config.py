@@ -1,16 +1,17 @@
 """The settings of a training run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ctqfm.errors import require_between
-from ctqfm.flow.model import Design
+from ctqfm.flow.model import Design, Kind
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig:
     """The keys of a training YAML file. `docs/training.md` explains each."""
 
-    network: Design = field(default_factory=Design)
+    kind: Kind = "qfm-ct"
+    network: Design | None = None
     steps: int = 20_000
     batch: int = 12
     patch: int = 96
@@ -24,6 +25,10 @@ class TrainingConfig:
     bank_steps: int = 10_000
     validation_share: float = 0.05
     checkpoint_steps: int = 1000
+
+    @property
+    def is_prior(self) -> bool:
+        return self.kind != "qfm-ct"
 
     def __post_init__(self) -> None:
         for name in ("steps", "bank_steps", "checkpoint_steps"):

@@ -12,14 +12,20 @@ from monai.transforms import Compose
 from torch import Tensor
 
 from ctqfm.errors import naming
+from ctqfm.filters import resample
 from ctqfm.flow import Model
+from ctqfm.flow.prior import WHITE_TEXTURE, magnitude_scale, to_network_units
+from ctqfm.io.nifti import NIFTI_SUFFIXES, read_nifti
+from ctqfm.io.reading import DicomImage
 from ctqfm.noise import estimate_slice
 from ctqfm.simulation.scanners import random_scanner_noise
-from ctqfm.slices import Slice, each_slice
+from ctqfm.simulation.texture import normal
+from ctqfm.slices import Slice, as_tensor, each_slice
 from ctqfm.training.augment import augment
 from ctqfm.training.cases import Case
 from ctqfm.training.config import TrainingConfig
 from ctqfm.transforms import Denoised, LoadCTd
+from ctqfm.units import AIR_HU
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,18 @@ class Examples:
     def __call__(self, job: tuple[Case, int]) -> Example:
         case, seed = job
         rng = np.random.default_rng(seed)
-        paths = {"image": case.image.path} | ({"target": case.target.path} if case.target else {})
-        frame = int(rng.integers(case.image.shape[0]))
-        data = {key: image[..., frame] for key, image in self._load(paths).items()}
-        with naming(case.image.path):
+        if self._config.kind == "prior-mr":
+            with naming(case.path):
+                return _white_example(_magnitude(case, rng), rng)
+        paths = {"image": case.path} | ({"target": case.target} if case.target else {})
+        data = {key: image[..., case.frame] for key, image in self._load(paths).items()}
+        with naming(case.path):
             if case.target:
                 return self._from_pair(_as_slice(data["image"]), _as_slice(data["target"]))
-            clean = augment(_as_slice(self._clean(data)["image"]), self._config.lesions, rng)
+            routine = _as_slice(self._clean(data)["image"])
+        if self._config.is_prior:
+            return _white_example(routine.hu.clamp(min=AIR_HU), rng)
+        clean = augment(routine, self._config.lesions, rng)
         noise, truth = random_scanner_noise(clean, rng)
         per_mm = truth.spectrum.mean_frequency(clean.pixel_mm)
         return _example([clean.hu, noise, truth.relative], False, clean, per_mm)
@@ -70,6 +81,26 @@ class Examples:
         noise = (low.hu - full.hu) / (1 - self._config.shared_noise)
         per_mm = estimate.spectrum.mean_frequency(low.pixel_mm)
         return _example([low.hu - noise, noise, estimate.map_hu.clamp(min=1)], True, low, per_mm)
+
+
+def _magnitude(case: Case, rng: np.random.Generator) -> Tensor:
+    """An MR slice in the network's units, with its brightness and contrast changed at random."""
+    if case.path.name.lower().endswith(NIFTI_SUFFIXES):
+        image = as_tensor(read_nifti(case.path).slices[case.frame])
+    else:
+        image = as_tensor(DicomImage(case.path).frame(case.frame).hu)
+    image = image.clamp(min=0) / (magnitude_scale(image) or 1)
+    gamma, gain = np.exp(rng.normal(0, 0.15, 2)).tolist()
+    return to_network_units(gain * image**gamma, "prior-mr")
+
+
+def _white_example(clean: Tensor, rng: np.random.Generator) -> Example:
+    """A prior is also asked about shrunken images, so it trains on them too."""
+    low, high = [(1, 1), (0.85, 1.4), (1.4, 2.6), (2.6, 5)][rng.choice(4, p=[0.3, 0.3, 0.27, 0.13])]
+    factor = max(rng.uniform(low, high), max(clean.shape) / 640)
+    clean = resample(clean, [max(round(size / factor), 16) for size in clean.shape])
+    planes = [clean, normal(clean.shape, rng, clean.device), torch.ones_like(clean)]
+    return Example(torch.stack(planes), False, *WHITE_TEXTURE)
 
 
 def _as_slice(image: MetaTensor) -> Slice:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -13,10 +14,10 @@ import torch
 
 from ctqfm.errors import InputError, UsageError
 from ctqfm.flow import Model, load_model
-from ctqfm.flow.model import save_model
+from ctqfm.flow.model import Design, save_model
 from ctqfm.flow.network import UNet
 from ctqfm.training.bank import Bank, Batch
-from ctqfm.training.cases import Case, find_cases, split_by_patient
+from ctqfm.training.cases import Case, find_cases, find_mr_cases, split_by_patient
 from ctqfm.training.config import TrainingConfig
 from ctqfm.training.examples import Examples
 from ctqfm.training.loss import flow_loss
@@ -47,26 +48,30 @@ def train(
     """
     output, device = Path(output), torch.device(device)
     start = None if init is None else load_model(init)
-    if config.clean_targets and (start is None or target):
-        raise UsageError("clean_targets needs a model to start from, and unpaired data")
+    if target and (config.clean_targets or config.is_prior):
+        raise UsageError("paired data goes with neither clean_targets nor a prior")
+    if config.clean_targets and config.kind == "prior-mr":
+        raise UsageError("clean_targets is for CT")
     _check_output(output, overwrite, init)
-    cases = find_cases(Path(data), Path(target) if target else None)
+    cases = (
+        find_mr_cases(Path(data))
+        if config.kind == "prior-mr"
+        else find_cases(Path(data), Path(target) if target else None)
+    )
     training, held_out = split_by_patient(cases, config.validation_share, seed)
-    design = start.design if start else config.network
+    design = config.network or (start.design if start else Design())
     notes = _notes(config, training, held_out, start, seed)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     resumed = _resumable(checkpoint, notes, overwrite)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        origin = resumed or start
-        network = (origin.trainable() if origin else design.build()).to(device)
+    network = _first_network(design, resumed or start, seed).to(device)
     optimiser = Optimiser(network, config.weight_decay)
     if resumed:
         optimiser.restore(resumed.tensors)
-    make = Examples(config, start if config.clean_targets else None)
+    cleaner = start if start and start.kind == "qfm-ct" else None
+    make = Examples(config, load_model(cleaner) if config.clean_targets else None)
     notes = resumed.notes if resumed else notes
     report(
-        f"{len(training)} {'pairs' if target else 'files'} to train on and {len(held_out)} to "
+        f"{len(training)} {'pairs' if target else 'images'} to train on and {len(held_out)} to "
         f"validate on, from step {notes['step']} of {config.steps}"
     )
     validation = _validation_batches(held_out, make, config, seed, device)
@@ -89,11 +94,24 @@ def train(
                 scores["validation_loss"] = _validate(network, validation)
             losses.clear()
             notes = {**notes, **scores, "step": step + 1}
-            save_model(checkpoint, design, network, notes, optimiser.tensors())
+            save_model(checkpoint, config.kind, design, network, notes, optimiser.tensors())
             report(f"step {step + 1}: " + ", ".join(f"{k} {v:.4f}" for k, v in scores.items()))
-    save_model(output, design, network, notes)
+    save_model(output, config.kind, design, network, notes)
     checkpoint.unlink()
     return load_model(output)
+
+
+def _first_network(design: Design, origin: Model | None, seed: int) -> UNet:
+    """Blocks that `origin` lacks start as the identity, so a model can be deepened."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = design.build()
+    if origin:
+        old = origin.design
+        if old.widths != design.widths or any(map(operator.gt, old.blocks, design.blocks)):
+            raise UsageError("network may only add blocks to the model to start from")
+        network.load_state_dict(origin.weights, strict=False)
+    return network
 
 
 def _check_output(output: Path, overwrite: bool, init: Model | str | Path | None) -> None:
@@ -117,7 +135,7 @@ def _notes(
     seed: int,
 ) -> dict[str, Any]:
     """How the model was made. The data appears only as counts and one hash."""
-    identities = [(case.image.identity, case.target and case.target.identity) for case in training]
+    identities = [case.identity for case in training]
     recipe = {
         "config": asdict(config),
         "seed": seed,

@@ -10,15 +10,11 @@ from ctqfm.training.bank import Batch
 
 
 def flow_loss(network: UNet, batch: Batch) -> Tensor:
-    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect.
-
-    Air counts less than tissue, and lung and bone in between.
-    """
+    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
     device = batch.noisy.device
     with torch.autocast(
         device.type, enabled=network_dtype(device) == torch.bfloat16, dtype=torch.bfloat16
     ):
         predicted = unit_noise(network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles)
     error = predicted - (batch.noisy - batch.clean) / batch.sigma_hu
-    weight = 0.2 + 0.25 * (batch.clean > -950) + 0.55 * ((batch.clean - 50).abs() < 250)
-    return (weight * error.square()).sum() / weight.sum()
+    return (batch.weight * error.square()).sum() / batch.weight.sum()

@@ -32,7 +32,7 @@ class Denoise(Transform):
             strength=strength,
             sigma_hu=sigma_hu,
             schedule=schedule,
-            model=load_model(model),
+            model=load_model(model, "qfm-ct"),
         )
 
     def __call__(self, image: Image) -> Image:

@@ -1,0 +1,51 @@
+"""An approximate inverse of S H H^T + R for the ray transform."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctqfm.physics.projector import Projector
+
+
+def ray_preconditioner(
+    projector: Projector,
+) -> Callable[[float, Tensor], Callable[[Tensor], Tensor]]:
+    """A ramp filter that levels off, scaled to each ray's chord and noise.
+
+    A ray overlaps itself along its chord, which gives H H^T a diagonal. It crosses every other
+    view once, which adds 1/|f| below the frequency that the views sample. It needs no set-up
+    beyond one projection, and holds for any arc and any noise. The constants are empirical.
+    """
+    geometry = projector.geometry
+    size = 1 << (2 * geometry.columns - 1).bit_length()
+    pitch_mm = geometry.pitch_mm / geometry.magnification
+    side_mm = math.sqrt(math.prod(projector.shape) * math.prod(projector.pixel_mm))
+    per_mm = np.maximum(np.fft.rfftfreq(size, pitch_mm), 0.3 / side_mm)
+    per_pixel = np.minimum(per_mm * min(projector.pixel_mm), 1)
+    crossing = 1.5 * geometry.views / (min(geometry.arc, math.pi) * side_mm * per_mm)
+    response = np.maximum(np.sinc(0.8 * per_pixel) ** 4, 0.1) * np.hypot(1, crossing)
+    response *= math.prod(projector.pixel_mm) / pitch_mm
+    chords: dict[torch.device, Tensor] = {}
+
+    def inverse(prior_variance: float, noise_variance: Tensor) -> Callable[[Tensor], Tensor]:
+        device = noise_variance.device
+        if device not in chords:
+            chords[device] = projector.forward(torch.ones(projector.shape, device=device))
+        chord = chords[device].clamp(min=0.3 * side_mm)
+        # Noise is per ray and the signal per frequency, so one product cannot hold both. Each is
+        # taken at the other's typical value.
+        signal = prior_variance * chord.new_tensor(response)
+        noise = noise_variance / chord
+        gain = 1 / (signal + noise.log().mean().exp())
+        scale = (chord * (2 * signal.mean() + noise)).rsqrt() * (chords[device] > 0)
+
+        def apply(residual: Tensor) -> Tensor:
+            filtered = torch.fft.irfft(torch.fft.rfft(residual * scale, size) * gain, size)
+            return filtered[:, : geometry.columns] * scale
+
+        return apply
+
+    return inverse

@@ -1,0 +1,100 @@
+"""The methods of the paper's Table 2. They differ in how the residual y - H x_hat moves x_hat."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ctqfm.flow.prior import Denoiser
+from ctqfm.posterior.measurement import Measurement
+from ctqfm.posterior.sampler import noise_like, sample
+from ctqfm.posterior.settings import Tuning
+
+_FLOW_STEPS = 5
+
+
+def draw(
+    name: str,
+    tuning: Tuning,
+    measurement: Measurement,
+    denoiser: Denoiser,
+    rng: np.random.Generator,
+) -> Tensor:
+    """One sample, for `tuning.steps` evaluations of the denoiser."""
+    sigmas = np.geomspace(tuning.sigma_start, tuning.sigma_end, tuning.steps).tolist()
+    # The image of least norm that fits the data spares every method the highest noise levels.
+    start = measurement.gain(measurement.data, tuning.kappa * sigmas[0] ** 2, 2 * tuning.iterations)
+    if name == "d-flow":
+        return _d_flow(tuning, measurement, denoiser, start + sigmas[0] * noise_like(start, rng))
+
+    def kalman(residual: Tensor, prior_variance: float) -> Tensor:
+        return measurement.gain(residual, prior_variance, tuning.iterations)
+
+    def gradient_step(residual: Tensor, size: float) -> Tensor:
+        return size / measurement.norm_squared * measurement.transpose(residual)
+
+    kappa = tuning.kappa
+    gains: dict[str, Callable[[Tensor, float], Tensor]] = {
+        "beta-flow": lambda r, sigma: kalman(r, kappa * sigma**2),
+        "flower": lambda r, sigma: kalman(r, _posterior_variance(sigma)),
+        "pnp-flow": lambda r, sigma: gradient_step(r, tuning.weight),
+        # DPS descends the residual's norm, not its square, so its step has a set length.
+        "dps": lambda r, sigma: _with_rms(measurement.transpose(r), tuning.weight * sigma),
+        "pigdm": lambda r, sigma: (
+            tuning.weight * (1 + sigma**2) * kalman(r, _posterior_variance(sigma))
+        ),
+    }
+    through_network = name in ("dps", "pigdm")
+
+    def estimate(state: Tensor, sigma: float) -> Tensor:
+        with torch.set_grad_enabled(through_network):
+            state = state.detach().requires_grad_(through_network)
+            clean = denoiser(state, sigma)
+        update = gains[name](measurement.residual(clean.detach()), sigma)
+        if through_network:
+            (update,) = torch.autograd.grad(clean, state, update)
+        return clean.detach() + update
+
+    return sample(estimate, start, sigmas, tuning.beta, rng)
+
+
+def _posterior_variance(sigma: float) -> float:
+    """s^2 / (a^2 + s^2): that of x_0 given x_t under a standard normal prior."""
+    return sigma**2 / (1 + sigma**2)
+
+
+def _with_rms(image: Tensor, rms: float) -> Tensor:
+    return image * (rms * image.numel() ** 0.5 / image.norm().clamp(min=1e-20))
+
+
+def _d_flow(tuning: Tuning, measurement: Measurement, denoiser: Denoiser, source: Tensor) -> Tensor:
+    """Fit the flow's source to the data by L-BFGS, through the whole of a short flow."""
+    sigmas = np.geomspace(tuning.sigma_start, tuning.sigma_end, _FLOW_STEPS).tolist()
+    rounds = max(tuning.steps // _FLOW_STEPS, 1)
+    source = source.clone().requires_grad_()
+    optimiser = torch.optim.LBFGS(
+        [source], tuning.weight, rounds, rounds, 0, 0, line_search_fn="strong_wolfe"
+    )
+    fits: list[tuple[float, Tensor]] = []
+
+    def misfit() -> float:
+        image = _flow(denoiser, source, sigmas)
+        residual = measurement.residual(image.detach())
+        (source.grad,) = torch.autograd.grad(
+            image, source, -measurement.transpose(residual) / measurement.norm_squared
+        )
+        loss = float(residual.norm() ** 2) / 2 / measurement.norm_squared
+        fits[:] = [min([*fits, (loss, image.detach())], key=lambda fit: fit[0])]
+        return loss
+
+    optimiser.step(misfit)
+    return fits[0][1]
+
+
+def _flow(denoiser: Denoiser, state: Tensor, sigmas: Sequence[float]) -> Tensor:
+    for sigma, following in pairwise([*sigmas, 0]):
+        clean = denoiser(state, sigma)
+        state = clean + following / sigma * (state - clean)
+    return state

@@ -1,0 +1,106 @@
+"""Posterior sampling for any linear ODL operator."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import odl
+import torch
+from torch import Tensor
+
+from ctqfm.defaults import SAMPLERS
+from ctqfm.errors import InputError, require_between
+from ctqfm.filters import gaussian
+from ctqfm.flow.model import Kind, Model, load_model
+from ctqfm.flow.prior import Denoiser, prior_denoiser
+from ctqfm.posterior import tuned
+from ctqfm.posterior.measurement import Measurement
+from ctqfm.posterior.methods import draw
+from ctqfm.posterior.settings import Method, Tuning
+from ctqfm.workers import in_parallel
+
+Prior = Denoiser | Model | str | Path
+_SHIPPED: dict[object, Kind] = {"ct": "prior-ct", "mr": "prior-mr"}
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The mean of the samples, and their standard deviation if there are several."""
+
+    mean: Any
+    std: Any = None
+
+    def like(self, data: object) -> "Posterior":
+        """As arrays, unless `data` is a tensor."""
+        if isinstance(data, Tensor):
+            return self
+        return Posterior(*(x if x is None else x.cpu().numpy() for x in (self.mean, self.std)))
+
+
+def reconstruct(
+    operator: odl.Operator,
+    data: Any,
+    noise_sigma: Any,
+    prior: Prior,
+    method: Method | None = None,
+    *,
+    scale: float = 1.0,
+    seed: int | np.random.Generator = 0,
+) -> Posterior:
+    """Sample the 2-D image x given `data = operator(x) + noise`. `std` is not calibrated.
+
+    Args:
+        noise_sigma: the noise's standard deviation, one number or one for each datum.
+        prior: "ct" or "mr" for a shipped one, a model or its file, or a `Denoiser`.
+        scale: the value of x that the prior calls 1: water for CT, the 99th percentile for MR.
+    """
+    method = method or Method()
+    method.require_in(SAMPLERS)
+    require_between("scale", scale, 0, open_low=True)
+    measurement = Measurement.of(operator, data, noise_sigma, scale)
+    tuning = method.over(tuned.for_any_operator(method.name))
+    return sample_posterior(measurement, as_denoiser(prior), method, tuning, seed, scale).like(data)
+
+
+def as_denoiser(prior: Prior, kind: Kind | None = None) -> Denoiser:
+    if callable(prior):
+        return prior
+    model = load_model(load_model(None, _SHIPPED[prior]) if prior in _SHIPPED else prior, kind)
+    if model.kind not in _SHIPPED.values():
+        raise InputError(f"a {model.kind} model is not a prior")
+    return prior_denoiser(model)
+
+
+def sample_posterior(
+    measurement: Measurement,
+    denoiser: Denoiser,
+    method: Method,
+    tuning: Tuning,
+    seed: int | np.random.Generator,
+    scale: float,
+) -> Posterior:
+    if measurement.zero_image.is_complex():
+        denoiser = _nearly_real(denoiser)
+    mean = torch.zeros_like(measurement.zero_image)
+    squares = torch.zeros_like(mean.real)
+    rngs = np.random.default_rng(seed).spawn(method.samples)
+    samples = in_parallel(lambda rng: draw(method.name, tuning, measurement, denoiser, rng), rngs)
+    for count, image in enumerate(samples, 1):
+        squares += (image - mean).abs().square() * (1 - 1 / count)
+        mean += (image - mean) / count
+    if not mean.isfinite().all():
+        raise InputError("the result holds NaN or infinite values")
+    std = scale * (squares / (method.samples - 1)).sqrt() if method.samples > 1 else None
+    return Posterior(scale * mean, std)
+
+
+def _nearly_real(denoiser: Denoiser) -> Denoiser:
+    """The prior on the real part. The imaginary rest is Gaussian, with its local variance."""
+
+    def on_complex(noisy: Tensor, sigma: float) -> Tensor:
+        power = gaussian(noisy.imag.detach().square(), (2.0, 2.0))
+        share = (1 - sigma**2 / power.clamp(min=1e-20)).clamp(min=0)
+        return torch.complex(denoiser(noisy.real, sigma), share * noisy.imag)
+
+    return on_complex

@@ -1,0 +1,50 @@
+"""The defaults, from `benchmarks/tuning.py` and `benchmarks/sweep.py` on the tuning subjects."""
+
+import math
+from dataclasses import replace
+
+from ctqfm.physics import Projector
+from ctqfm.posterior.settings import Tuning
+
+# At 512 pixels a side to 60 views. PnP-Flow's step is just short of 2, where it would diverge.
+_CT = {
+    "beta-flow": Tuning(beta=-0.6, kappa=3, sigma_start=0.4, sigma_end=0.015),
+    "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
+    "pnp-flow": Tuning(sigma_start=0.3, sigma_end=0.005, weight=1.9),
+    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.04, weight=0.5),
+    "pigdm": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.04, weight=6),
+    "d-flow": Tuning(sigma_start=0.3, sigma_end=0.04),
+}
+_TV = Tuning(steps=400, weight=10)
+_MRI = {
+    "beta-flow": Tuning(beta=-0.8, kappa=10, sigma_start=0.3, sigma_end=0.005),
+    "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
+    "pnp-flow": Tuning(sigma_start=0.6, sigma_end=0.005, weight=1.9),
+    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.005, weight=3),
+    "pigdm": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.005, weight=12),
+    "d-flow": Tuning(sigma_start=0.6, sigma_end=0.005),
+}
+
+
+def for_ct(name: str, projector: Projector) -> Tuning:
+    """The less the views determine, the higher sampling starts and the more steps it takes."""
+    if name == "tv":
+        return _TV
+    geometry, tuning = projector.geometry, _CT[name]
+    missing_arc = max(1 - geometry.arc / math.pi, 0)
+    sparsity = max(projector.shape) / geometry.views / (512 / 60) + 10 * missing_arc
+    return replace(
+        tuning,
+        sigma_start=tuning.sigma_start * min(max(sparsity, 0.3), 6),
+        steps=min(max(round(50 * sparsity), 20), 100),
+        iterations=2 if sparsity > 0.8 else 4,
+    )
+
+
+def for_mri(name: str) -> Tuning:
+    return replace(_MRI[name], iterations=5)
+
+
+def for_any_operator(name: str) -> Tuning:
+    """Nothing is known of what the operator leaves out, so this starts high and solves longer."""
+    return replace(_CT[name], sigma_start=1.0, iterations=10)
