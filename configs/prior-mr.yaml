@@ -1,4 +1,4 @@
-# The shipped MR prior, started with --init from the CT prior.
+# The shipped MR prior, started with --init from a CT prior.
 format: 1
 kind: prior-mr
 steps: 5000

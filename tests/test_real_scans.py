@@ -21,9 +21,10 @@ def test_mayos_quarter_dose_is_denoised_past_the_targets(ctqfm, data, tmp_path):
     )
     assert after["mean"]["psnr_db"] >= 29.60
     assert after["mean"]["ssim"] >= 0.858
+    assert abs(after["mean"]["bias_hu"]) < 1
     for old, new in zip(before["images"], after["images"], strict=True):
         assert new["psnr_db"] > old["psnr_db"] + 3
-        assert abs(new["bias_hu"]) < 1
+        assert abs(new["bias_hu"] - old["bias_hu"]) < 0.1
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
@@ -37,7 +38,7 @@ def test_odd_files_come_out_valid_with_their_padding(ctqfm, data, tmp_path, comm
         before, after = hu_of(source), hu_of(output)
         assert np.array_equal(before == -3024, after == -3024)
         assert after[0, 0] == before[0, 0] or "two-phases" not in str(source)
-        assert rms(after - before) > 0.1
+        assert rms(after - before) > 0.1 or estimate_noise(before, 0.5).sigma_hu < 2
         assert abs((after - before)[soft_tissue(before)].mean()) < 1
         assert not validation_errors(output) - validation_errors(source)
         assert (

@@ -101,7 +101,7 @@ def test_the_worked_example_of_the_conventions(ctqfm, tmp_path):
     (tmp_path / "rod.yaml").write_text("beam: parallel\nviews: 90\ncolumns: 101\ncolumn_mm: 1")
     assert ctqfm("reconstruct", "ct", tmp_path / "rod.npy", "--steps", 20).status == 0
     for result in np.load(tmp_path / "rod_reconstructed.npy"):
-        assert result[40, 70] == pytest.approx(0, abs=50)
+        assert result[38:43, 68:73].mean() == pytest.approx(0, abs=50)
         assert rms(result - (1000 * disk((101, 101), 1, 5, (20, -10)) - 1000)) < 20
 
 

@@ -1,6 +1,7 @@
 """Denoise CT by following the flow from the estimated noise level."""
 
 import math
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -17,8 +18,8 @@ from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
 
 MIN_SIGMA_HU = 1.0
 MAX_SIGMA_HU = 2000.0
-_KEPT_PER_MM = 0.15
-_KEPT_ORDER = 4
+_LESION_PER_MM = 0.14
+_EDGE_PER_MM, _EDGE_SHARE = 0.35, 0.15
 _WORKING_PIXEL_MM = 0.6
 _WORKING_CYCLES = 0.17
 
@@ -97,6 +98,13 @@ def _working_shape(image: Slice, noise_per_mm: float) -> list[int]:
 
 
 def _without_low_frequencies(change: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
-    per_mm = radial_frequency(change.shape, pixel_mm, change.device)
-    gain = 1 - torch.exp(-((per_mm / _KEPT_PER_MM) ** _KEPT_ORDER).clamp(max=30))
+    """Spare the band that holds a 6 mm lesion, and a share of the band that holds its edge."""
+    gain = _high_pass(change.shape, pixel_mm, change.device)
     return torch.fft.irfft2(torch.fft.rfft2(change) * gain, change.shape)
+
+
+@lru_cache(maxsize=4)
+def _high_pass(shape: torch.Size, pixel_mm: tuple[float, float], device: torch.device) -> Tensor:
+    per_mm = radial_frequency(shape, pixel_mm, device)
+    lesion, edge = (per_mm / _LESION_PER_MM) ** 6, (per_mm / _EDGE_PER_MM) ** 2
+    return 1 - torch.lerp(torch.exp(-lesion), torch.exp(-edge), _EDGE_SHARE)

@@ -8,12 +8,14 @@ from torch import Tensor
 from ctqfm.errors import UsageError
 
 _PAPER_GRID, _PAPER_STRIDE = 100, 10
-_KNOT = 0.3
 
 
 def _adaptive(start: float) -> tuple[float, list[float]]:
-    """One step, split at fixed times. A step enters with no length, so slices never jump."""
-    return start, [_KNOT * 2**power for power in range(8, -1, -1)]
+    """One step, split at t = 1, 2, 4 and so on: below sigma_max, more steps score no better.
+
+    A new step enters with no length, so neighbouring slices never jump.
+    """
+    return start, [2.0**power for power in range(8, -1, -1)]
 
 
 def _paper(start: float) -> tuple[float, list[float]]:

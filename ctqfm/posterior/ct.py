@@ -85,6 +85,7 @@ def _noise(data: Tensor, photons: float | None, noise_sigma: float | None) -> Te
     if noise_sigma is not None:
         require_between("noise_sigma", noise_sigma, 0)
         return data.new_tensor(noise_sigma)
-    # The median second difference along the detector, over the rays that meet the object.
-    roughness = data.diff(2).abs()[data[:, 1:-1] >= data[:, 1:-1].mean().clamp(max=data.max())]
-    return roughness.median().nan_to_num() / (0.6745 * math.sqrt(6))
+    # The median fourth difference along the detector, over the rays that meet the object.
+    inner = data[:, 2:-2]
+    roughness = data.diff(4).abs()[inner >= inner.mean()]
+    return roughness.median().nan_to_num() / (0.6745 * math.sqrt(70))

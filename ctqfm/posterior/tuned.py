@@ -11,16 +11,16 @@ _CT = {
     "beta-flow": Tuning(beta=-0.6, kappa=3, sigma_start=0.4, sigma_end=0.015),
     "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
     "pnp-flow": Tuning(sigma_start=0.3, sigma_end=0.005, weight=1.9),
-    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.04, weight=0.5),
-    "pigdm": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.04, weight=6),
-    "d-flow": Tuning(sigma_start=0.3, sigma_end=0.04),
+    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.08, weight=0.5),
+    "pigdm": Tuning(beta="diffusion", sigma_start=1.2, sigma_end=0.04, weight=6),
+    "d-flow": Tuning(sigma_start=0.3, sigma_end=0.08),
 }
 _TV = Tuning(steps=400, weight=10)
 _MRI = {
     "beta-flow": Tuning(beta=-0.8, kappa=10, sigma_start=0.3, sigma_end=0.005),
     "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
-    "pnp-flow": Tuning(sigma_start=0.6, sigma_end=0.005, weight=1.9),
-    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.005, weight=3),
+    "pnp-flow": Tuning(sigma_start=0.6, sigma_end=0.01, weight=1.9),
+    "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.0025, weight=3),
     "pigdm": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.005, weight=12),
     "d-flow": Tuning(sigma_start=0.6, sigma_end=0.005),
 }
@@ -31,6 +31,8 @@ def for_ct(name: str, projector: Projector) -> Tuning:
     if name == "tv":
         return _TV
     geometry, tuning = projector.geometry, _CT[name]
+    if name == "beta-flow":
+        tuning = replace(tuning, kappa=min(max(tuning.kappa * 60 / geometry.views, 1.5), 10))
     missing_arc = max(1 - geometry.arc / math.pi, 0)
     sparsity = max(projector.shape) / geometry.views / (512 / 60) + 10 * missing_arc
     return replace(
