@@ -13,7 +13,7 @@ from ctqfm import Method
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_image
 
-TV_WEIGHTS = (3, 10, 30)
+TV_WEIGHTS = (1, 3, 10)
 WAVELET_WEIGHTS = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 
 

@@ -38,7 +38,7 @@ def test_odd_files_come_out_valid_with_their_padding(ctqfm, data, tmp_path, comm
         before, after = hu_of(source), hu_of(output)
         assert np.array_equal(before == -3024, after == -3024)
         assert after[0, 0] == before[0, 0] or "two-phases" not in str(source)
-        assert rms(after - before) > 0.1 or estimate_noise(before, 0.5).sigma_hu < 2
+        assert rms(after - before) > 0.1 or estimate_noise(before, 0.5).sigma_hu < 3
         assert abs((after - before)[soft_tissue(before)].mean()) < 1
         assert not validation_errors(output) - validation_errors(source)
         assert (

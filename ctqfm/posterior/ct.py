@@ -12,7 +12,7 @@ from ctqfm.errors import InputError, UsageError, require_between
 from ctqfm.flow import Model
 from ctqfm.physics import Projector, to_hu
 from ctqfm.physics.operators import ray_transform
-from ctqfm.posterior import spread, tuned
+from ctqfm.posterior import tuned
 from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.settings import Method
 from ctqfm.posterior.solve import Posterior, as_denoiser, sample_posterior
@@ -54,9 +54,8 @@ def reconstruct_ct(
         image = total_variation(measurement, start, tuning.weight, tuning.steps)
         return Posterior(to_hu(WATER_PER_MM * image)).like(sinogram)
     denoiser = as_denoiser(model or "ct", "prior-ct")
-    result = sample_posterior(measurement, denoiser, method, tuning, seed, 1000)
-    std = None if result.std is None else spread.CT.apply(result.std, method.samples, 1000)
-    return Posterior(result.mean - 1000, std).like(sinogram)
+    result = sample_posterior(measurement, denoiser, method, tuning, seed, 1000, "ct")
+    return Posterior(result.mean - 1000, result.std).like(sinogram)
 
 
 def check_sinogram(data: Tensor, projector: Projector) -> None:

@@ -13,7 +13,7 @@ from ctqfm.flow import Model
 from ctqfm.flow.prior import magnitude_scale
 from ctqfm.physics.coils import compress_coils, phased_maps
 from ctqfm.physics.mri import mri_operator, to_image
-from ctqfm.posterior import spread, tuned
+from ctqfm.posterior import tuned
 from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.plain import to_tensor
 from ctqfm.posterior.settings import Method
@@ -58,13 +58,8 @@ def reconstruct_mri(
         mri_operator(sampled, maps), data, max(sigma, _LEAST_NOISE * scale), scale
     )
     tuning = method.over(tuned.for_mri(method.name))
-    result = sample_posterior(measurement, denoiser, method, tuning, seed, scale * peak)
-    std = (
-        None
-        if result.std is None
-        else spread.MRI.apply(result.std / (scale * peak), method.samples, 1) * scale * peak
-    )
-    return Posterior(result.mean * torch.exp(1j * maps[0].angle()), std).like(kspace)
+    result = sample_posterior(measurement, denoiser, method, tuning, seed, scale * peak, "mr")
+    return Posterior(result.mean * torch.exp(1j * maps[0].angle()), result.std).like(kspace)
 
 
 def checked_kspace(kspace: Tensor, mask: Array | None) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,7 @@ from ctqfm.posterior import tuned
 from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.methods import draw
 from ctqfm.posterior.settings import Method, Tuning
+from ctqfm.posterior.spread import calibrated_std
 from ctqfm.workers import in_parallel
 
 Prior = Denoiser | Model | str | Path
@@ -79,6 +80,7 @@ def sample_posterior(
     tuning: Tuning,
     seed: int | np.random.Generator,
     scale: float,
+    calibrate_for: str | None = None,
 ) -> Posterior:
     if measurement.zero_image.is_complex():
         denoiser = _nearly_real(denoiser)
@@ -91,8 +93,12 @@ def sample_posterior(
         mean += (image - mean) / count
     if not mean.isfinite().all():
         raise InputError("the result holds NaN or infinite values")
-    std = scale * (squares / (method.samples - 1)).sqrt() if method.samples > 1 else None
-    return Posterior(scale * mean, std)
+    if method.samples == 1:
+        return Posterior(scale * mean)
+    std = (squares / (method.samples - 1)).sqrt()
+    if calibrate_for:
+        std = calibrated_std(mean, std, method.samples, calibrate_for)
+    return Posterior(scale * mean, scale * std)
 
 
 def _nearly_real(denoiser: Denoiser) -> Denoiser:

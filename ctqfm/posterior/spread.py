@@ -1,27 +1,23 @@
 """From the samples' spread to an interval that covers the truth as often as it claims."""
 
-from dataclasses import dataclass
-
 from torch import Tensor
 
 from ctqfm.filters import gaussian
 
+FACTORS = {"ct": 5.3, "mr": 5.4}  # from benchmarks/intervals.py
+_OBJECT = 0.1  # in the prior's units
 
-@dataclass(frozen=True)
-class Calibration:
-    """std^2 = (factor^2 + 1 / samples) x the samples' locally averaged variance + floor^2.
 
-    The averaging steadies a variance from a few samples, and 1 / samples is the error of their
-    mean. The floor, in the prior's units, stands for detail that the prior never draws.
+def calibrated_std(mean: Tensor, std: Tensor, samples: int, modality: str) -> Tensor:
+    """sqrt((factor^2 + 1 / samples) v), for a mean and a spread in the prior's units.
+
+    Samples agree on detail that the prior never draws, so within the object v is half the local
+    variance and half the object's mean variance. Averaging over a few pixels steadies a variance
+    from few samples, and 1 / samples is the error of their mean.
     """
-
-    factor: float
-    floor: float
-
-    def apply(self, std: Tensor, samples: int, scale: float) -> Tensor:
-        variance = gaussian(std.square(), (2.0, 2.0))
-        return ((self.factor**2 + 1 / samples) * variance + (self.floor * scale) ** 2).sqrt()
-
-
-CT = Calibration(1.0, 0.01)
-MRI = Calibration(1.0, 0.01)
+    local, inside = (
+        gaussian(x, (2.0, 2.0)) for x in (std.square(), (mean.abs() > _OBJECT).float())
+    )
+    overall = (local * inside).sum() / inside.sum().clamp(min=1)
+    variance = local + inside * (overall - local) / 2
+    return ((FACTORS[modality] ** 2 + 1 / samples) * variance).sqrt()

@@ -15,7 +15,7 @@ _CT = {
     "pigdm": Tuning(beta="diffusion", sigma_start=1.2, sigma_end=0.04, weight=6),
     "d-flow": Tuning(sigma_start=0.3, sigma_end=0.08),
 }
-_TV = Tuning(steps=400, weight=10)
+_TV = Tuning(steps=400, weight=3)
 _MRI = {
     "beta-flow": Tuning(beta=-0.8, kappa=10, sigma_start=0.3, sigma_end=0.005),
     "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
