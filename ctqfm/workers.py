@@ -18,7 +18,7 @@ def in_parallel(
 ) -> Iterator[Result]:
     """`map`, with a slice to each thread and only a few in flight.
 
-    Reading and writing then overlap with arithmetic. The threads share out torch's own thread count.
+    Reading and writing then overlap with arithmetic. The threads share torch's thread count.
     """
     cores, jobs = torch.get_num_threads(), iter(jobs)
     first = list(islice(jobs, min(cores, limit)))
