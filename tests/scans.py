@@ -91,7 +91,48 @@ def enhanced(frames, slopes):
     shared.PixelMeasuresSequence = item(PixelSpacing=[0.8, 0.8], SliceThickness=1)
     shared.PlaneOrientationSequence = item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
     shared.CTImageFrameTypeSequence = item(FrameType=image_type, **kind)
-    shared.CTExposureSequence = item(XRayTubeCurrentInmA=200.0, CTDIvol=9.0)
+    shared.CTExposureSequence = item(
+        ExposureTimeInms=500.0,
+        XRayTubeCurrentInmA=200.0,
+        ExposureInmAs=100.0,
+        ExposureModulationType="NONE",
+        CTDIvol=9.0,
+    )
+    shared.CTAcquisitionTypeSequence = item(
+        AcquisitionType="SPIRAL", ConstantVolumeFlag="NO", FluoroscopyFlag="NO"
+    )
+    shared.CTAcquisitionDetailsSequence = item(
+        RotationDirection="CW",
+        RevolutionTime=0.5,
+        SingleCollimationWidth=0.6,
+        TotalCollimationWidth=38.4,
+        TableHeight=150,
+        GantryDetectorTilt=0,
+        DataCollectionDiameter=500,
+    )
+    shared.CTTableDynamicsSequence = item(
+        TableSpeed=60.0, TableFeedPerRotation=30.0, SpiralPitchFactor=0.8
+    )
+    shared.CTPositionSequence = item(
+        TablePosition=0.0,
+        DataCollectionCenterPatient=[0.0] * 3,
+        ReconstructionTargetCenterPatient=[0.0] * 3,
+    )
+    shared.CTGeometrySequence = item(
+        DistanceSourceToDetector=1086, DistanceSourceToDataCollectionCenter=595.0
+    )
+    shared.CTReconstructionSequence = item(
+        ReconstructionAlgorithm="FILTER_BACK_PROJ",
+        ConvolutionKernel="B30f",
+        ConvolutionKernelGroup="SOFT_TISSUE",
+        ReconstructionDiameter=77,
+        ReconstructionPixelSpacing=[0.8, 0.8],
+        ReconstructionAngle=360.0,
+        ImageFilter="NONE",
+    )
+    shared.CTXRayDetailsSequence = item(
+        KVP=120, FocalSpots=1.2, FilterType="FLAT", FilterMaterial="ALUMINUM"
+    )
     for source in classic:
         group = Dataset()
         group.PlanePositionSequence = item(ImagePositionPatient=source.ImagePositionPatient)
@@ -106,6 +147,8 @@ def enhanced(frames, slopes):
         SOPClassUID=uid.EnhancedCTImageStorage,
         ImageType=image_type,
         NumberOfFrames=len(frames),
+        AcquisitionDateTime="20200101120000",
+        AcquisitionDuration=1.0,
         SharedFunctionalGroupsSequence=[shared],
         PerFrameFunctionalGroupsSequence=per_frame,
         PixelData=b"".join(source.PixelData for source in classic),

@@ -53,6 +53,8 @@ def is_mr(dataset: Dataset) -> bool:
 
 
 def is_enhanced(dataset: Dataset) -> bool:
+    if "Enhanced" in uid.UID(text(dataset, "SOPClassUID")).name:
+        return True
     return (
         "PerFrameFunctionalGroupsSequence" in dataset or "SharedFunctionalGroupsSequence" in dataset
     )
