@@ -84,7 +84,8 @@ def _skip_denoised(found: Found) -> None:
 def _derive_file(step: Step, header: Header, targets: Sequence[Path], overwrite: bool) -> bool:
     """Whether the results had to be written."""
     file = DicomImage(header.path)
-    uids = [derivation.instance_uid(header, file.digest) for derivation in step.derivations]
+    digest = file.digest
+    uids = [derivation.instance_uid(header, digest) for derivation in step.derivations]
     if not overwrite:
         for target, uid in zip(targets, uids, strict=True):
             if target.exists() and existing(target, "SOPInstanceUID") != uid:
