@@ -10,7 +10,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from ctqfm import Geometry, evaluate, reconstruct_ct, reconstruct_mri
 from ctqfm.filters import resize
-from ctqfm.io.nifti import read_nifti
+from ctqfm.io.volumes import VolumeImage
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_kspace
 from ctqfm.simulation.acquisition import ROUTINE_PHOTONS, line_integrals, noisy_sinogram
@@ -96,7 +96,7 @@ def mr_problems(part, acceleration, each=1, with_phase=False):
     problems = []
     for path in sorted(data("mr/val").iterdir()):
         if path.name.startswith(MR_SUBJECTS[part]):
-            for image in map(as_tensor, spread_over(read_nifti(path).slices, each)):
+            for image in map(as_tensor, spread_over([f.hu for f in VolumeImage(path, "MR")], each)):
                 y, x = torch.meshgrid(
                     *(torch.linspace(-1, 1, n) for n in image.shape), indexing="ij"
                 )

@@ -10,7 +10,8 @@ from ctqfm.errors import InputError
 from ctqfm.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from ctqfm.flow import denoise, load_model
+    from ctqfm.batch.engine import run_pipeline
+    from ctqfm.flow import denoise, denoise_photo, load_model
     from ctqfm.noise import estimate_noise, estimate_white_noise
     from ctqfm.physics import Geometry, Projector
     from ctqfm.posterior import Method, reconstruct, reconstruct_ct, reconstruct_mri
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from ctqfm.simulation import body_phantom, reduce_dose, simulate_photons
 
 _PACKAGES = {
-    "flow": ("denoise", "load_model"),
+    "batch.engine": ("run_pipeline",),
+    "flow": ("denoise", "denoise_photo", "load_model"),
     "noise": ("estimate_noise", "estimate_white_noise"),
     "physics": ("Geometry", "Projector"),
     "posterior": ("Method", "reconstruct", "reconstruct_ct", "reconstruct_mri"),
@@ -34,6 +36,7 @@ __all__ = [
     "__version__",
     "body_phantom",
     "denoise",
+    "denoise_photo",
     "estimate_noise",
     "estimate_white_noise",
     "evaluate",
@@ -42,6 +45,7 @@ __all__ = [
     "reconstruct_ct",
     "reconstruct_mri",
     "reduce_dose",
+    "run_pipeline",
     "simulate_photons",
 ]
 

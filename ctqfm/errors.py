@@ -14,6 +14,23 @@ class UsageError(InputError):
     """Settings that are wrong whatever the images hold."""
 
 
+class NotApplicable(InputError):
+    """A sound file that is not of the kind a command is for. The message is the reason to skip."""
+
+
+class OtherResult(InputError):
+    """Something is in the way of a result."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} exists and is not this run's result; use --overwrite to replace it"
+        )
+
+
+class DiskFull(OSError):
+    """Ends a run, where any other failure to write ends only one file."""
+
+
 def require_between(
     name: str, value: float, low: float, high: float = math.inf, *, open_low: bool = False
 ) -> None:

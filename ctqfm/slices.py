@@ -27,6 +27,13 @@ class Slice:
     padding: Tensor
     pixel_mm: tuple[float, float]
 
+    def changed_by(self, change: Tensor) -> Tensor:
+        """`original + change`, except on the padding, which comes back exactly."""
+        result = self.original + change.masked_fill(self.padding, 0)
+        if not all_finite(result):
+            raise InputError("the result holds NaN or infinite values")
+        return result
+
 
 def as_tensor(image: Array) -> Tensor:
     """A plain float32 tensor on the image's device. It may share the image's memory."""
@@ -88,10 +95,7 @@ def map_slices(
     slices, rng = each_slice(image, pixel_mm, padding), np.random.default_rng(seed)
 
     def changed(job: tuple[Slice, np.random.Generator]) -> Tensor:
-        one = job[0].original + change(*job).masked_fill(job[0].padding, 0)
-        if not all_finite(one):
-            raise InputError("the result holds NaN or infinite values")
-        return one
+        return job[0].changed_by(change(*job))
 
     device = image.device if isinstance(image, Tensor) else "cpu"
     result = torch.empty(tuple(image.shape), dtype=torch.float32, device=device)

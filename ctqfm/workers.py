@@ -1,31 +1,38 @@
 """Run one function over many slices on all the cores."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
 import torch
 
-MAX_WORKERS = 8
+MAX_WORKERS = 16
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_thread = threading.local()
 
 
 def in_parallel(
     function: Callable[[Job], Result], jobs: Iterable[Job], limit: int = MAX_WORKERS
-) -> Iterator[Result]:
-    """`map`, with a slice to each thread and only a few in flight.
+) -> Generator[Result, None, None]:
+    """`map`, with a job to each thread and only a few in flight.
 
     Reading and writing then overlap with arithmetic. The threads share torch's thread count.
+    Once the caller stops, as on Ctrl-C, loops nested in `function` stop at their next job.
     """
-    cores, jobs = torch.get_num_threads(), iter(jobs)
+    stops: tuple[threading.Event, ...] = getattr(_thread, "stops", ())
+    cores, jobs = torch.get_num_threads(), _until(stops, jobs)
     first = list(islice(jobs, min(cores, limit)))
     if len(first) <= 1:
         yield from map(function, chain(first, jobs))
         return
-    pool = ThreadPoolExecutor(len(first), initializer=_use_threads, initargs=(cores // len(first),))
+    stop = threading.Event()
+    setup = (cores // len(first), (*stops, stop))
+    pool = ThreadPoolExecutor(len(first), initializer=_set_up, initargs=setup)
     pending: deque[Future[Result]] = deque()
     try:
         for job in chain(first, jobs):
@@ -35,11 +42,34 @@ def in_parallel(
         while pending:
             yield pending.popleft().result()
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
 
 
-def _use_threads(count: int) -> None:
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Sums round differently when threads share them, so this makes a result repeat exactly."""
+    cores = torch.get_num_threads()
+    if cores == 1:  # setting the count would empty oneDNN's cache
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(cores)
+
+
+def _until(stops: tuple[threading.Event, ...], jobs: Iterable[Job]) -> Iterator[Job]:
+    for job in jobs:
+        if any(stop.is_set() for stop in stops):
+            raise CancelledError
+        yield job
+
+
+def _set_up(count: int, stops: tuple[threading.Event, ...]) -> None:
+    _thread.stops = stops
     # torch sets up a thread's count on first use, which would undo a count set before it.
     torch.get_num_threads()
     torch.set_num_threads(count)

@@ -1,8 +1,12 @@
 """Generated slices and DICOM files with a known truth."""
 
 import copy
+import json
 import shutil
+import socket
 import subprocess
+import sys
+import time
 
 import numpy as np
 import pydicom
@@ -10,6 +14,7 @@ import pytest
 from pydicom import Dataset, uid
 
 from ctqfm import body_phantom
+from ctqfm.io.files import RECORD_NAME
 from ctqfm.io.generated import generated_slice
 from ctqfm.simulation.phantom import ellipse
 from ctqfm.simulation.scanners import SOFT_KERNEL, scanner_noise
@@ -176,7 +181,38 @@ def hu_of(path):
 
 
 def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    """Every file but the record, which holds times."""
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.name != RECORD_NAME]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def record(folder, kind="file"):
+    lines = map(json.loads, (folder / RECORD_NAME).read_text().splitlines())
+    return [line for line in lines if line["kind"] == kind]
+
+
+def states(folder):
+    """Each file's last line in the record."""
+    return {line["path"]: line for line in record(folder)}
+
+
+def process(*arguments, **options):
+    """Start the command in a process of its own."""
+    line = [sys.executable, "-m", "ctqfm", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(line, **pipes, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def tool(name, *arguments):

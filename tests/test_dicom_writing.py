@@ -11,7 +11,7 @@ COMMANDS = [["denoise"], ["simulate", "--dose", 0.25], ["simulate", "--photons",
 
 
 def read_all(folder):
-    return [pydicom.dcmread(path) for path in sorted(folder.iterdir())]
+    return [pydicom.dcmread(path) for path in sorted(folder.glob("[!.]*"))]
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=str)

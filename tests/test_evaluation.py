@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -77,3 +78,27 @@ def test_an_image_with_no_reference_is_named(ctqfm, tmp_path):
     result = ctqfm("evaluate", series(tmp_path / "a", 2), series(tmp_path / "b", 3))
     assert result.refused(1, "2.dcm", "no reference")
     assert "mean of 2" in result.out
+
+
+def test_ldct_benchmarks_convention():
+    """DICOM's window of centre 40 and width 80, and RMSE from -1024 to 1900 HU."""
+    reference = np.full((16, 16), 30.0)
+    reference[:8] = 1800
+    scores = evaluate(reference, reference + np.where(reference > 99, 500, 7.9), "ldct-head")
+    assert scores.psnr_db == pytest.approx(20 + 10 * np.log10(2))
+    assert scores.rmse_hu == pytest.approx(np.hypot(100, 7.9) / 2**0.5)
+
+
+def test_series_means_and_a_table_that_stays_text(ctqfm, tmp_path):
+    for name, offset in (("=cmd()", 4), ("b", 8)):
+        for index in range(2):
+            hu = np.zeros((16, 16))
+            save(ct(hu, index, name), tmp_path / "reference" / name / str(index))
+            save(ct(hu + offset + 2 * index, index, name), tmp_path / "test" / name / str(index))
+    command = ["evaluate", tmp_path / "reference", tmp_path / "test", "--csv", tmp_path / "t.csv"]
+    assert [row["bias_hu"] for row in json.loads(ctqfm(*command, "--json").out)["series"]] == [5, 9]
+    assert "series 2 in b: 2 images" in ctqfm(*command).out
+    with (tmp_path / "t.csv").open(newline="") as file:
+        rows = [(row["level"], row["path"], row["bias_hu"]) for row in csv.DictReader(file)]
+    assert rows[0] == ("image", "'=cmd()/0", "4.0")
+    assert rows[4:] == [("series", "'=cmd()", "5.0"), ("series", "b", "9.0"), ("all", "", "7.0")]

@@ -18,6 +18,7 @@ LAYERS = [
     "quality",
     "transforms",
     "training",
+    "steps",
     "batch",
     "cli",
 ]
@@ -38,7 +39,7 @@ def test_a_built_wheel_denoises_outside_the_checkout(tmp_path):
     site = str(tmp_path / "site")
     assert python("-c", "import ctqfm; print(ctqfm.__file__)", PYTHONPATH=site).startswith(site)
     python("-m", "ctqfm", "denoise", series(tmp_path / "in"), PYTHONPATH=site)
-    assert len(list((tmp_path / "in_denoised").iterdir())) == 3
+    assert len(list((tmp_path / "in_denoised").glob("*.dcm"))) == 3
 
 
 def test_a_package_imports_only_those_before_it():

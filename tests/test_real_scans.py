@@ -31,8 +31,8 @@ def test_mayos_quarter_dose_is_denoised_past_the_targets(ctqfm, data, tmp_path):
 @pytest.mark.parametrize("command", [["denoise"], ["simulate", "--dose", 0.25]], ids=str)
 def test_odd_files_come_out_valid_with_their_padding(ctqfm, data, tmp_path, command):
     result = ctqfm(*command, data / "odd", "-o", tmp_path)
-    outputs = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert (result.status, len(outputs), result.err.count("skipped")) == (0, 18, 2)
+    outputs = [path for path in tmp_path.rglob("[!.]*") if path.is_file()]
+    assert (result.status, len(outputs), result.err.count("skipped 1,")) == (0, 18, 2)
     for output in outputs:
         source = data / "odd" / output.relative_to(tmp_path)
         before, after = hu_of(source), hu_of(output)

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 import click
 
-from ctqfm.cli.derive import demo, denoise, simulate
+from ctqfm.cli.images import demo, denoise, simulate
 from ctqfm.cli.measure import estimate, evaluate
 from ctqfm.cli.output import say
+from ctqfm.cli.qa import qa
 from ctqfm.cli.reconstruct import reconstruct
+from ctqfm.cli.running import run_file
 from ctqfm.cli.train import train
-from ctqfm.errors import InputError, UsageError
+from ctqfm.errors import DiskFull, InputError, UsageError
 from ctqfm.version import VERSION
 
 
 @click.group(
-    commands=[demo, denoise, simulate, estimate, reconstruct, evaluate, train],
+    commands=[demo, denoise, simulate, estimate, reconstruct, evaluate, run_file, qa, train],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(VERSION, prog_name="ctqfm")
@@ -37,6 +39,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except click.ClickException as error:
         say(f"error: {error.format_message()}")
         return error.exit_code
+    except DiskFull as error:
+        say(f"error: {error}; make room, and run the same command again to finish")
+        return 1
     except (InputError, OSError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1

@@ -12,11 +12,18 @@ from ctqfm.cli.output import (
     account_for,
     print_json,
     printable,
-    score_fields,
+    say,
     score_row,
     track,
 )
-from ctqfm.defaults import DEFAULT_WINDOW, WINDOWS_HU
+from ctqfm.defaults import (
+    DEFAULT_WINDOW,
+    REPORT_START,
+    REPORT_SUFFIXES,
+    SCORE_COLUMNS,
+    TABLE_START,
+    WINDOWS_HU,
+)
 
 
 @click.command()
@@ -31,7 +38,7 @@ from ctqfm.defaults import DEFAULT_WINDOW, WINDOWS_HU
 @options.device
 def estimate(source: Path, method: str, as_json: bool, device: str | None) -> int:
     """Estimate each image's noise level in HU."""
-    from ctqfm.batch.measure import estimate_files
+    from ctqfm.batch.estimates import estimate_files
     from ctqfm.devices import choose_device
 
     images, found = estimate_files(
@@ -50,7 +57,7 @@ def estimate(source: Path, method: str, as_json: bool, device: str | None) -> in
     return account_for(found)
 
 
-@click.command()
+@click.command(cls=options.ReportingCommand)
 @click.argument("reference", type=options.PATH)
 @click.argument("test", type=options.PATH)
 @click.option(
@@ -61,24 +68,60 @@ def estimate(source: Path, method: str, as_json: bool, device: str | None) -> in
     + "or LOW,HIGH.",
 )
 @options.as_json
-def evaluate(reference: Path, test: Path, window: str, as_json: bool) -> int:
+@click.option("--csv", "table", type=options.PATH, metavar="FILE", help="Write every score.")
+@options.report
+@options.overwrite
+def evaluate(
+    reference: Path,
+    test: Path,
+    window: str,
+    as_json: bool,
+    table: Path | None,
+    report: bool | str,
+    overwrite: bool,
+) -> int:
     """Score TEST against REFERENCE: PSNR, SSIM, RMSE and HU bias."""
-    from ctqfm.batch.measure import evaluate_files
-    from ctqfm.quality import Scores, Window
+    from ctqfm.batch.comparison import evaluate_files, score_rows
+    from ctqfm.batch.guards import check_own_file
+    from ctqfm.batch.reports import write_comparison_report
+    from ctqfm.batch.scores import write_table
+    from ctqfm.quality import Window
 
     chosen = Window.named(window)
+    page = Path("ctqfm_evaluation.html" if report is True else report) if report else None
+    if table:
+        check_own_file(table, (".csv",), TABLE_START, overwrite)
+    if page:
+        check_own_file(page, REPORT_SUFFIXES, REPORT_START, overwrite)
     pairs, found = evaluate_files(reference, test, chosen, track=track)
-    mean = Scores.mean([pair.scores for pair in pairs]) if pairs else None
+    rows = score_rows(pairs, window)
+    images, series = rows[: len(pairs)], rows[len(pairs) : -1]
     if as_json:
-        images = [
-            {"path": pair.test, "reference": pair.reference, **score_fields(pair.scores)}
-            for pair in pairs
-        ]
-        content = {"window": asdict(chosen), "mean": mean and score_fields(mean), "images": images}
+        content = {
+            "window": asdict(chosen),
+            "mean": {name: rows[-1][name] for name in SCORE_COLUMNS} if rows else None,
+            "series": [
+                {k: row[k] for k in ("series", "path", "images", *SCORE_COLUMNS)} for row in series
+            ],
+            "images": [
+                {"path": pair.test.path, "reference": pair.reference.path}
+                | {name: row[name] for name in ("series", *SCORE_COLUMNS)}
+                for pair, row in zip(pairs, images, strict=True)
+            ],
+        }
         print_json(content, found)
-    elif mean:
+    elif rows:
         click.echo(f"window {chosen}\n{SCORE_HEADING}")
-        for pair in pairs:
-            click.echo(score_row(pair.scores, pair.test))
-        click.echo(score_row(mean, f"mean of {len(pairs)}"))
+        for pair, row in zip(pairs, images, strict=True):
+            click.echo(score_row(row, pair.test.path))
+        for row in series if len(series) > 1 else ():
+            click.echo(
+                score_row(row, f"series {row['series']} in {row['path']}: {row['images']} images")
+            )
+        click.echo(score_row(rows[-1], f"mean of {len(pairs)}"))
+    if table:
+        write_table(rows, table)
+    if page and pairs:
+        write_comparison_report({pair.test: pair.reference for pair in pairs}, found, rows, page)
+        say(f"report: {page}")
     return account_for(found)

@@ -3,19 +3,23 @@
 import json
 import math
 import sys
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ctqfm.defaults import SCORE_COLUMNS
+
 if TYPE_CHECKING:
     from ctqfm.io.search import Found
-    from ctqfm.quality import Scores
 
 Item = TypeVar("Item")
 SCORE_HEADING = "PSNR dB    SSIM  RMSE HU  bias HU"
 _LISTED_FOR_EACH_REASON = 5
+_SECONDS_BETWEEN_LINES = 60
 
 
 def printable(text: object) -> str:
@@ -27,12 +31,26 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def track(items: Sequence[Item]) -> Iterable[Item]:
-    if not sys.stderr.isatty():
-        return items
-    from rich import console, progress
+def track(items: Iterable[Item], total: int | None, doing: str) -> Iterator[Item]:
+    """A bar on a terminal, and a line now and then in a log."""
+    if sys.stderr.isatty():
+        from rich import console, progress
 
-    return progress.track(items, "", console=console.Console(stderr=True), transient=True)
+        columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+        screen = console.Console(stderr=True)
+        with progress.Progress(*columns, console=screen, transient=True) as bar:
+            task = bar.add_task(doing, total=total)
+            for item in items:
+                yield item
+                bar.advance(task)
+        return
+    start = told = time.monotonic()
+    for count, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - told > _SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - start) * ((total or count) / count - 1)))
+            say(f"{doing}: {count}" + (f" of {total}, {left} left" if total else ""))
+            told = now
 
 
 def account_for(found: "Found") -> int:
@@ -52,14 +70,8 @@ def print_json(content: dict[str, Any], found: "Found") -> None:
     click.echo(json.dumps(content, indent=2, default=str, allow_nan=False))
 
 
-def score_fields(scores: "Scores") -> dict[str, float | None]:
-    """JSON has no infinity or NaN, so those become null."""
-    fields = {key: value for key, value in vars(scores).items() if key != "window"}
-    return {key: value if math.isfinite(value) else None for key, value in fields.items()}
-
-
-def score_row(scores: "Scores", label: object) -> str:
-    numbers = (
-        f"{scores.psnr_db:7.2f}  {scores.ssim:6.4f}  {scores.rmse_hu:7.2f}  {scores.bias_hu:7.2f}"
-    )
-    return f"{numbers}  {printable(label)}"
+def score_row(figures: Mapping[str, Any], label: object) -> str:
+    """None stands for the infinite PSNR of equal images, or for a bias with no soft tissue."""
+    psnr, ssim, rmse, bias = (figures[name] for name in SCORE_COLUMNS)
+    psnr, bias = math.inf if psnr is None else psnr, math.nan if bias is None else bias
+    return f"{psnr:7.2f}  {ssim:6.4f}  {rmse:7.2f}  {bias:7.2f}  {printable(label)}"

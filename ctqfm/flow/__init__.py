@@ -2,5 +2,6 @@
 
 from ctqfm.flow.denoising import denoise
 from ctqfm.flow.model import Model, load_model
+from ctqfm.flow.photos import denoise_photo
 
-__all__ = ["Model", "denoise", "load_model"]
+__all__ = ["Model", "denoise", "denoise_photo", "load_model"]

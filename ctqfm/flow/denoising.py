@@ -1,7 +1,6 @@
 """Denoise CT by following the flow from the estimated noise level."""
 
 import math
-from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -9,17 +8,16 @@ from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.errors import require_between
-from ctqfm.filters import radial_frequency, resample, resize
+from ctqfm.filters import resample, resize
 from ctqfm.flow.field import unit_noise
 from ctqfm.flow.model import Model, load_model
 from ctqfm.flow.schedule import check_schedule, euler, times
+from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
 from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
 
 MIN_SIGMA_HU = 1.0
 MAX_SIGMA_HU = 2000.0
-_LESION_PER_MM = 0.14
-_EDGE_PER_MM, _EDGE_SHARE = 0.35, 0.15
 _WORKING_PIXEL_MM = 0.6
 _WORKING_CYCLES = 0.17
 
@@ -58,14 +56,26 @@ def denoise(
 
     def change(image: Slice, _: object) -> Tensor:
         estimate = estimate_slice(image)
-        sigma = estimate.certain_hu if sigma_hu is None else sigma_hu
-        path = times(schedule, min(sigma, MAX_SIGMA_HU) / loaded.design.sigma_max_hu, strength)
-        if sigma < MIN_SIGMA_HU or len(path) == 1:
-            return torch.zeros_like(image.hu)
-        flowed = _follow(image, estimate, loaded, path).masked_fill_(image.padding, 0)
-        return _without_low_frequencies(flowed, image.pixel_mm)
+        return denoising_change(image, estimate, loaded, strength, sigma_hu, schedule)
 
     return map_slices(change, hu, pixel_mm, padding)
+
+
+def denoising_change(
+    image: Slice,
+    estimate: NoiseEstimate,
+    model: Model,
+    strength: float,
+    sigma_hu: float | None,
+    schedule: str,
+) -> Tensor:
+    """What `denoise` adds to one slice."""
+    sigma = estimate.certain_hu if sigma_hu is None else sigma_hu
+    path = times(schedule, min(sigma, MAX_SIGMA_HU) / model.design.sigma_max_hu, strength)
+    if sigma < MIN_SIGMA_HU or len(path) == 1:
+        return torch.zeros_like(image.hu)
+    flowed = _follow(image, estimate, model, path).masked_fill_(image.padding, 0)
+    return without_low_frequencies(flowed, image.pixel_mm, model.spared_per_mm)
 
 
 def _follow(image: Slice, estimate: NoiseEstimate, model: Model, path: list[float]) -> Tensor:
@@ -95,16 +105,3 @@ def _working_shape(image: Slice, noise_per_mm: float) -> list[int]:
         math.ceil(size * pixel / wanted_mm) if pixel < 0.7 * wanted_mm else size
         for size, pixel in zip(image.hu.shape, image.pixel_mm, strict=True)
     ]
-
-
-def _without_low_frequencies(change: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
-    """Spare the band that holds a 6 mm lesion, and a share of the band that holds its edge."""
-    gain = _high_pass(change.shape, pixel_mm, change.device)
-    return torch.fft.irfft2(torch.fft.rfft2(change) * gain, change.shape)
-
-
-@lru_cache(maxsize=4)
-def _high_pass(shape: torch.Size, pixel_mm: tuple[float, float], device: torch.device) -> Tensor:
-    per_mm = radial_frequency(shape, pixel_mm, device)
-    lesion, edge = (per_mm / _LESION_PER_MM) ** 6, (per_mm / _EDGE_PER_MM) ** 2
-    return 1 - torch.lerp(torch.exp(-lesion), torch.exp(-edge), _EDGE_SHARE)

@@ -17,11 +17,12 @@ from ctqfm.devices import network_dtype
 from ctqfm.errors import InputError
 from ctqfm.flow.field import INPUTS, OUTPUTS
 from ctqfm.flow.network import UNet
+from ctqfm.flow.sparing import TRAINED_PER_MM, UNTRAINED_PER_MM
 from ctqfm.io.atomic import atomic_file
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**30
-Kind = Literal["qfm-ct", "prior-ct", "prior-mr"]
+Kind = Literal["qfm-ct", "prior-ct", "prior-mr", "qfm-photo"]
 _PREFIX = "network."
 
 
@@ -59,6 +60,11 @@ class Model:
         self.kind = kind
         self.design, self.tensors, self.notes, self.digest = design, tensors, notes, digest
         self._networks: dict[tuple[torch.device, torch.dtype], UNet] = {}
+
+    @property
+    def spared_per_mm(self) -> float:
+        """The frequency below which a denoiser removes nothing."""
+        return TRAINED_PER_MM if self.notes.get("keeps_lesions") else UNTRAINED_PER_MM
 
     @property
     def weights(self) -> dict[str, Tensor]:
@@ -121,7 +127,7 @@ def _open(path: Path) -> Model:
     return _read(path.absolute(), status.st_mtime_ns, status.st_ino)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _read(path: Path, *_version: int) -> Model:
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -139,7 +145,8 @@ def _read(path: Path, *_version: int) -> Model:
         fields = description["design"]
         design = Design(tuple(fields["widths"]), tuple(fields["blocks"]), fields["sigma_max_hu"])
         tensors = safetensors.torch.load(data)
-        model = Model(kind, design, tensors, description["notes"], hashlib.sha256(data).hexdigest())
+        notes = dict(description["notes"])
+        model = Model(kind, design, tensors, notes, hashlib.sha256(data).hexdigest())
         model.network(torch.device("cpu"))
     except (RuntimeError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"the weights in {path} do not fit its description") from error

@@ -20,13 +20,17 @@ Denoiser = Callable[[Tensor, float], Tensor]
 """From a `(rows, columns)` image and the standard deviation of its noise to the clean mean."""
 
 WHITE_TEXTURE = (0.75, 0.25)  # a prior is told neither its pixel size nor a spectrum
-_GAIN_AND_OFFSET = {"prior-ct": (1000.0, -1000.0), "prior-mr": (500.0, -200.0)}
+GAIN_AND_OFFSET = {
+    "prior-ct": (1000.0, -1000.0),
+    "prior-mr": (500.0, -200.0),
+    "qfm-photo": (400.0, -160.0),
+}
 _MOST_NOISE = 150.0
 
 
 def to_network_units(image: Tensor, kind: str) -> Tensor:
-    """HU for CT. MR is put in a similar range, so that one network design serves both."""
-    gain, offset = _GAIN_AND_OFFSET[kind]
+    """HU for CT. Other images are put in a similar range, so that one design serves all."""
+    gain, offset = GAIN_AND_OFFSET[kind]
     return gain * image + offset
 
 
@@ -36,7 +40,7 @@ def magnitude_scale(magnitude: Tensor) -> float:
 
 def prior_denoiser(model: Model) -> Denoiser:
     """Strong noise is met on a coarser grid, where it is weaker and the network sees farther."""
-    gain, _ = _GAIN_AND_OFFSET[model.kind]
+    gain, _ = GAIN_AND_OFFSET[model.kind]
 
     def denoiser(noisy: Tensor, sigma: float) -> Tensor:
         factor = 2 ** max(math.ceil(math.log2(gain * sigma / _MOST_NOISE)), 0)

@@ -77,6 +77,18 @@ def _read_fastmri(path: Path) -> tuple[np.ndarray, tuple[int, int] | None]:
     return values, (int(size[1]), int(size[2])) if size else None
 
 
+def read_images(path: Path) -> np.ndarray:
+    """What `write_array` wrote, as `(slices, rows, columns)`."""
+    if path.suffix.lower() == ".h5":
+        import h5py
+
+        with as_input_error("cannot read the HDF5 file"), h5py.File(path) as file:
+            values = file["reconstruction"][()]
+    else:
+        values = read_array(path)
+    return values.reshape(-1, *values.shape[-2:])
+
+
 def write_array(values: np.ndarray, path: Path) -> None:
     """In the format that the name ends with. HDF5 gets fastMRI's dataset `reconstruction`."""
     with as_input_error(f"cannot write {path}"), atomic_file(path) as file:

@@ -1,6 +1,8 @@
 """Open a DICOM file, and look attributes up wherever a classic or an enhanced image keeps them."""
 
+import errno
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +12,7 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 
-from ctqfm.errors import InputError
+from ctqfm.errors import DiskFull, InputError
 
 _IMPLIED_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -21,14 +23,22 @@ _IMPLIED_SYNTAX = {
 
 @contextmanager
 def as_input_error(doing: str) -> Iterator[None]:
-    """pydicom parses lazily and its decoders raise what they like, so every error is caught."""
+    """pydicom parses lazily and its decoders raise what they like, so every error is caught.
+
+    A message is cut at its first quotation, which could be a patient's attribute.
+    """
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, DiskFull):
         raise
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        raise InputError(f"{doing}: {' '.join(cause.split())[:200]}") from error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(f"{doing}: {cause}") from error
+        cause = re.split(r"""b?['"]""", " ".join(cause.split("Traceback")[0].split()))[0][
+            :200
+        ].rstrip(" :")
+        raise InputError(f"{doing}: {cause or type(error).__name__}") from error
 
 
 def is_dicom(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """From HU back to stored values: signed 16 bits, in the source's own steps."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from pydicom import Dataset
@@ -33,42 +33,47 @@ _DESCRIBES_OLD_PIXELS = (
 )
 
 
-def replace_pixels(file: DicomImage, new_hu: Callable[[int, Frame], np.ndarray]) -> None:
-    """Put `new_hu(index, frame)` in place of each frame in `file.dataset`."""
-    dataset = file.dataset
-    tagged = padding_range(dataset)
-    offset = _offset(file, tagged)
-    pixels = np.empty(file.stored.shape, "<i2")
-    for index, frame in enumerate(file):
-        pixels[index] = _quantise(frame, new_hu(index, frame), tagged, offset)
-    for holder in (dataset, *functional_groups(dataset)):
-        for keyword in _DESCRIBES_OLD_PIXELS:
-            holder.pop(keyword, None)
-    if offset:
-        _shift_intercepts(dataset, offset)
-    if tagged:
-        dataset.add_new("PixelPaddingValue", "SS", tagged[0] - offset)
-        if values(dataset, "PixelPaddingRangeLimit"):
-            ends = tagged[::-1] if dataset.PhotometricInterpretation == "MONOCHROME1" else tagged
-            dataset.add_new("PixelPaddingValue", "SS", ends[0] - offset)
-            dataset.add_new("PixelPaddingRangeLimit", "SS", ends[1] - offset)
-    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 16, 16, 15
-    dataset.PixelRepresentation = 1
-    dataset.add_new("PixelData", "OW", pixels.tobytes())
+@dataclass(frozen=True)
+class Encoding:
+    """How an image's results are stored.
+
+    Attributes:
+        tagged: the lowest and highest stored value that the header calls padding.
+        offset: what is taken off stored values so that they fit: 0, but for large unsigned ones.
+    """
+
+    tagged: tuple[int, int] | None = None
+    offset: int = 0
+
+    @classmethod
+    def of(cls, file: DicomImage) -> "Encoding":
+        tagged = padding_range(file.dataset)
+        if file.dataset.PixelRepresentation:
+            return cls(tagged)
+        excess = max(int(file.stored.max()), *(tagged or (0,))) + _HEADROOM - _HIGHEST
+        return cls(tagged, min(max(math.ceil(excess / _HEADROOM) * _HEADROOM, 0), -_LOWEST))
+
+    def store(self, pixels: np.ndarray, dataset: Dataset) -> None:
+        """Put 16-bit results of `quantise` in place of the dataset's pixels."""
+        for holder in (dataset, *functional_groups(dataset)):
+            for keyword in _DESCRIBES_OLD_PIXELS:
+                holder.pop(keyword, None)
+        if self.offset:
+            _shift_intercepts(dataset, self.offset)
+        if self.tagged:
+            ends = [end - self.offset for end in self.tagged]
+            if values(dataset, "PixelPaddingRangeLimit"):
+                ends.sort(reverse=dataset.PhotometricInterpretation == "MONOCHROME1")
+                dataset.add_new("PixelPaddingRangeLimit", "SS", ends[1])
+            dataset.add_new("PixelPaddingValue", "SS", ends[0])
+        dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 16, 16, 15
+        dataset.PixelRepresentation = 1
+        dataset.add_new("PixelData", "OW", pixels.tobytes())
 
 
-def _offset(file: DicomImage, tagged: tuple[int, int] | None) -> int:
-    """What to take off stored values so that they fit: 0, but for large unsigned ones."""
-    if file.dataset.PixelRepresentation:
-        return 0
-    excess = max(int(file.stored.max()), *(tagged or (0,))) + _HEADROOM - _HIGHEST
-    return min(max(math.ceil(excess / _HEADROOM) * _HEADROOM, 0), -_LOWEST)
-
-
-def _quantise(
-    frame: Frame, hu: np.ndarray, tagged: tuple[int, int] | None, offset: int
-) -> np.ndarray:
+def quantise(frame: Frame, hu: np.ndarray, encoding: Encoding) -> np.ndarray:
     """Round and saturate. Padding is restored, and no changed pixel may take its value."""
+    tagged, offset = encoding.tagged, encoding.offset
     exact = (hu - np.float32(frame.intercept)) / np.float32(frame.slope)
     if not np.isfinite([exact.min(), exact.max()]).all():
         raise InputError("the result holds NaN or infinite values")

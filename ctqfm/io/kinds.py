@@ -20,6 +20,7 @@ CLASSES = {
         uid.LegacyConvertedEnhancedMRImageStorage,
     ),
 }
+_MODALITIES = {"CT", "MR", "PT", "NM", "XA", "OT", "SC", "US", "DX", "CR", "MG", "RF", "RTIMAGE"}
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "ADC", "MOSAIC"}
 _PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MIN_IP", "MAX_IP", "MAX IP", "MAXIMUM", "MINIMUM", "VRT"}
 _MATERIAL_MAPS = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL"}
@@ -39,11 +40,17 @@ def reason_to_skip(dataset: Dataset, wanted: Modality) -> str | None:
     if _is_projection_data(dataset):
         return "raw projection data"
     if sop_class and sop_class not in CLASSES[wanted]:
-        if not sop_class.is_valid or (stored_as in CLASSES[wanted] and sop_class.name == sop_class):
+        if not sop_class.is_valid or (
+            sop_class.name == sop_class and stored_as not in ("", sop_class)
+        ):
             raise InputError("the header is cut short or damaged: SOPClassUID is not a known UID")
         name = "an unknown class" if sop_class.name == sop_class else sop_class.name
         return f"not {wanted} ({name.removesuffix(' Storage')})"
     if modality != wanted and (modality or not sop_class):
+        if sop_class and modality not in _MODALITIES:
+            raise InputError(
+                f"the header is damaged: the class is {wanted}, and Modality is unknown"
+            )
         return f"not {wanted} (another Modality)"
     image_type = {str(value).strip().upper() for value in values(dataset, "ImageType")}
     if image_type & {"LOCALIZER", "SCOUT", "TOPOGRAM"}:
@@ -54,9 +61,7 @@ def reason_to_skip(dataset: Dataset, wanted: Modality) -> str | None:
         "MIP" in value.replace("_", " ").split() for value in image_type
     ):
         return "intensity projection or rendering"
-    if not text(dataset, "PhotometricInterpretation").startswith("MONO") and (
-        "PhotometricInterpretation" in dataset
-    ):
+    if text(dataset, "PhotometricInterpretation").startswith(("RGB", "YBR", "PALETTE")):
         return "colour image"
     if wanted == "MR":
         return "not a magnitude image" if image_type & _NOT_MAGNITUDE else None

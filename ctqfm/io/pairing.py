@@ -17,11 +17,11 @@ def pair_images(references: list[Header], tests: list[Header]) -> list[tuple[Hea
     An equal path counts only if the headers agree, since two exports can number their files
     differently. Anything ambiguous is an error.
     """
-    by_path = {header.relative: header for header in references}
+    by_path = {header.name: header for header in references}
     partner = {
-        test: by_path[test.relative]
+        test: by_path[test.name]
         for test in tests
-        if test.relative in by_path and _agree(by_path[test.relative], test)
+        if test.name in by_path and _agree(by_path[test.name], test)
     }
     taken = set(partner.values())
     free = _Index(header for header in references if header not in taken)

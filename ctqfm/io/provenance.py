@@ -13,7 +13,8 @@ from ctqfm.io.dataset import (
     text,
     values,
 )
-from ctqfm.io.header import MANUFACTURER, SPREAD_STEP, Header
+from ctqfm.io.files import SPREAD_STEP
+from ctqfm.io.header import MANUFACTURER, Header
 from ctqfm.version import VERSION
 
 _SOURCE_IMAGE = ("121322", "Source image for image processing operation")
@@ -59,8 +60,8 @@ class Derivation:
     def description(self) -> str:
         return f"ctqfm {VERSION} {self.step}: {self.settings}. Research use only."
 
-    def series_uid(self, source: Header) -> str:
-        return uid.generate_uid(entropy_srcs=["series", source.series, self.description])
+    def series_uid(self, source_series: str) -> str:
+        return uid.generate_uid(entropy_srcs=["series", source_series, self.description])
 
     def instance_uid(self, source: Header, pixel_digest: str) -> str:
         return uid.generate_uid(entropy_srcs=[source.identity, pixel_digest, self.description])
@@ -86,7 +87,7 @@ def mark_derived(
             dataset, derivation, [_source_item(dataset, source)] if source.instance_uid else []
         )
     dataset.SOPInstanceUID = instance_uid
-    dataset.SeriesInstanceUID = derivation.series_uid(source)
+    dataset.SeriesInstanceUID = derivation.series_uid(source.series)
     described = f"{derivation.label} {text(dataset, 'SeriesDescription')}".replace("\\", " ")
     dataset.SeriesDescription = described.encode()[:64].decode(errors="ignore").strip()
     (number,) = numbers(dataset, "SeriesNumber", 1) or (0,)

@@ -8,20 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pydicom import Dataset, uid
+from pydicom import Dataset
 from pydicom.pixels import pixel_array
 
 from ctqfm.errors import InputError
-from ctqfm.io.dataset import as_input_error, is_mr, numbers, of_frame, open_dataset, values
+from ctqfm.io.compressed import SYNTAXES, decode_frames
+from ctqfm.io.dataset import as_input_error, is_mr, numbers, of_frame, open_dataset, text, values
 from ctqfm.io.header import checked_shape
 from ctqfm.padding import find_padding, is_material
-
-# pydicom would try GDCM first, which can abort the process on damaged data.
-_DECODERS = {
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
-    uid.RLELossless: "pydicom",
-}
 
 
 @dataclass(frozen=True)
@@ -52,15 +46,26 @@ class DicomImage:
     def __init__(self, path: Path) -> None:
         with as_input_error("cannot read the file"):
             self.dataset = open_dataset(path, pixels=True)
-            shape = checked_shape(self.dataset)
-        if not self.dataset.get("PixelData"):
-            raise InputError("the file is cut short or has no PixelData")
+            self.shape = checked_shape(self.dataset)
+            if not self.dataset.get("PixelData"):
+                raise InputError("the file is cut short or has no PixelData")
+            if not text(self.dataset, "PhotometricInterpretation").startswith("MONOCHROME"):
+                raise InputError("PhotometricInterpretation is missing or not MONOCHROME")
         with as_input_error("the pixel data is cut short or damaged"):
-            decoder = _DECODERS.get(self.dataset.file_meta.TransferSyntaxUID, "")
-            stored = pixel_array(self.dataset, decoding_plugin=decoder)
-        if stored.size != math.prod(shape) or stored.itemsize > 2:
-            raise InputError(f"the pixel data is not {shape[0]} grey frame(s) of at most 16 bits")
-        self.stored = stored.reshape(shape).astype(stored.dtype.newbyteorder("<"), copy=False)
+            if self.dataset.file_meta.TransferSyntaxUID in SYNTAXES:
+                stored = decode_frames(self.dataset, self.shape)
+            else:
+                stored = pixel_array(self.dataset)
+        if stored.size != math.prod(self.shape) or stored.itemsize > 2:
+            raise InputError(f"the pixel data is not {self.shape[0]} grey frame(s) of 8 or 16 bits")
+        self.stored = stored.reshape(self.shape).astype(stored.dtype.newbyteorder("<"), copy=False)
+        self.path, self._taken = path, False
+
+    def take_dataset(self) -> Dataset:
+        """A dataset to change. Once it is changed, `frame` must not be called."""
+        dataset = open_dataset(self.path, pixels=False) if self._taken else self.dataset
+        self._taken = True
+        return dataset
 
     @property
     def digest(self) -> str:

@@ -1,5 +1,6 @@
 """YAML files of settings, checked against a dataclass."""
 
+import reprlib
 from collections import Counter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,22 +34,32 @@ class _Loader(yaml.BaseLoader):
 def read_settings(path: str | Path, kind: type[Settings]) -> Settings:
     """Read a mapping of `kind`'s fields and an optional `format`. Errors name the key."""
     with naming(path):
-        if not Path(path).is_file():
-            raise InputError("no such file")
-        if Path(path).stat().st_size > _MAX_BYTES:
-            raise InputError("the file is larger than the limit of 1 MiB for settings")
-        try:
-            content = yaml.load(Path(path).read_bytes(), _Loader)
-        except (yaml.YAMLError, RecursionError) as error:
-            raise InputError(f"not valid YAML: {' '.join(str(error).split())[:200]}") from error
-        if not isinstance(content, dict):
-            raise InputError("expected lines of the form 'key: value'")
-        if (version := content.pop("format", None)) not in (None, str(FORMAT_VERSION)):
-            raise InputError(f"this release reads format {FORMAT_VERSION}, not {version}")
-        try:
-            return pydantic.TypeAdapter(kind).validate_python(content, extra="forbid")
-        except pydantic.ValidationError as error:
-            raise InputError("; ".join(map(_describe, error.errors()[:3]))) from error
+        return validated(read_mapping(Path(path)), kind)
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """The file's keys but `format`, with every value still text."""
+    if not path.is_file():
+        raise InputError("no such file")
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError("the file is larger than the limit of 1 MiB for settings")
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"not valid YAML: {' '.join(str(error).split())[:200]}") from error
+    if not isinstance(content, dict):
+        raise InputError("expected lines of the form 'key: value'")
+    if (version := content.pop("format", None)) not in (None, str(FORMAT_VERSION)):
+        found = version if isinstance(version, str) else reprlib.repr(version)
+        raise InputError(f"this release reads format {FORMAT_VERSION}, not {found}")
+    return content
+
+
+def validated(content: object, kind: type[Settings]) -> Settings:
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(content, extra="forbid")
+    except pydantic.ValidationError as error:
+        raise InputError("; ".join(map(_describe, error.errors()[:3]))) from error
 
 
 def write_settings(settings: Any, path: Path) -> None:

@@ -1,12 +1,13 @@
 """A geometry file: the geometry, and what else is needed to reconstruct its sinogram."""
 
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 
 from ctqfm.errors import InputError, UsageError, require_between
 from ctqfm.physics.geometry import Geometry
 from ctqfm.physics.projector import Projector
 from ctqfm.slices import pixel_size
-from ctqfm.units import MAX_SIDE, MIN_SIDE
+from ctqfm.units import MAX_PHOTONS, MAX_SIDE, MIN_SIDE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +32,7 @@ class Scan(Geometry):
             require_between("image_size", side, MIN_SIDE, MAX_SIDE)
         if self.pixel_mm is not None:
             pixel_size(self.pixel_mm)
-        if self.photons is not None and self.noise_sigma is not None:
-            raise UsageError("give either photons or noise_sigma")
-        require_between("photons", 1 if self.photons is None else self.photons, 1, 1e15)
-        require_between("noise_sigma", self.noise_sigma or 0, 0)
+        check_noise(self.photons, self.noise_sigma)
 
     @property
     def _shape(self) -> tuple[int, int] | None:
@@ -62,3 +60,18 @@ class Scan(Geometry):
         side = round(width_mm / min(pixel_size(self.pixel_mm))) if self.pixel_mm else self.columns
         shape = self._shape or (min(max(side, MIN_SIDE), MAX_SIDE),) * 2
         return Projector(self.geometry, shape, self.pixel_mm or width_mm / max(shape))
+
+
+def read_scan(path: Path | None) -> Scan | None:
+    if path is None:
+        return None
+    from ctqfm.io.settings_file import read_settings  # pydantic is slow to import
+
+    return read_settings(path, Scan)
+
+
+def check_noise(photons: float | None, noise_sigma: float | None) -> None:
+    if photons is not None and noise_sigma is not None:
+        raise UsageError("give either photons or noise_sigma")
+    require_between("photons", 1 if photons is None else photons, 1, MAX_PHOTONS)
+    require_between("noise_sigma", noise_sigma or 0, 0)

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ctqfm.defaults import CT_METHODS
-from ctqfm.errors import InputError, UsageError, require_between
+from ctqfm.errors import InputError
 from ctqfm.flow import Model
 from ctqfm.physics import Projector, to_hu
 from ctqfm.physics.operators import ray_transform
+from ctqfm.physics.scan import check_noise
 from ctqfm.posterior import tuned
 from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.settings import Method
@@ -76,13 +77,10 @@ def check_sinogram(data: Tensor, projector: Projector) -> None:
 
 
 def _noise(data: Tensor, photons: float | None, noise_sigma: float | None) -> Tensor:
-    if photons is not None and noise_sigma is not None:
-        raise UsageError("give either photons or noise_sigma")
+    check_noise(photons, noise_sigma)
     if photons is not None:
-        require_between("photons", photons, 1)
         return (photons * torch.exp(-data)).clamp(min=1).rsqrt()
     if noise_sigma is not None:
-        require_between("noise_sigma", noise_sigma, 0)
         return data.new_tensor(noise_sigma)
     # The median fourth difference along the detector, over the rays that meet the object.
     inner = data[:, 2:-2]

@@ -40,6 +40,11 @@ class Window:
     def __str__(self) -> str:
         return f"{self.name}: [{self.low_hu:g}, {self.high_hu:g}] HU mapped to [0, 1]"
 
+    @property
+    def rmse_range_hu(self) -> tuple[float, float]:
+        """ldct-benchmark takes RMSE from air to bone, whatever the window."""
+        return (-1024, 1900) if self.name.startswith("ldct-") else (self.low_hu, self.high_hu)
+
     def apply(self, hu: np.ndarray) -> np.ndarray:
         return ((hu - self.low_hu) / (self.high_hu - self.low_hu)).clip(0, 1)
 
@@ -50,7 +55,7 @@ class Scores:
 
     Attributes:
         psnr_db: infinite for equal slices, which a mean leaves out unless all are equal.
-        rmse_hu: within the window, like PSNR and SSIM.
+        rmse_hu: within the window's `rmse_range_hu`.
         bias_hu: test minus reference over the reference's soft tissue, with no window. It is
             NaN where there is no soft tissue.
     """
@@ -90,11 +95,12 @@ def _score(reference_hu: Array, test_hu: Array, window: Window) -> Scores:
         raise InputError("the image holds NaN or infinite values")
     first, second = window.apply(reference), window.apply(test)
     rms = math.sqrt(np.square(first - second).mean(dtype=float))
+    clipped = [hu.clip(*window.rmse_range_hu) for hu in (reference, test)]
     tissue = soft_tissue(reference)
     return Scores(
         window,
         psnr_db=-20 * math.log10(rms) if rms else math.inf,
         ssim=float(structural_similarity(first, second, data_range=1)),
-        rmse_hu=rms * (window.high_hu - window.low_hu),
+        rmse_hu=math.sqrt(np.square(clipped[0] - clipped[1]).mean(dtype=float)),
         bias_hu=float(difference[tissue].mean(dtype=float)) if tissue.any() else math.nan,
     )

@@ -8,14 +8,14 @@ from ctqfm.errors import require_between
 from ctqfm.physics import Geometry, Projector, to_attenuation, to_hu
 from ctqfm.simulation.texture import normal
 from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+from ctqfm.units import MAX_PHOTONS
 
 ROUTINE_PHOTONS = 1e5
-_MAX_PHOTONS = 1e15
 _FLOOR = 1.0
 
 
 def check_photons(photons: float, gaussian_hu: float, electronic: float) -> None:
-    require_between("photons", photons, _FLOOR, _MAX_PHOTONS)
+    require_between("photons", photons, _FLOOR, MAX_PHOTONS)
     require_between("the Gaussian noise in HU", gaussian_hu, 0)
     require_between("the electronic noise", electronic, 0)
 

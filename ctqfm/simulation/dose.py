@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ctqfm.errors import InputError, require_between
-from ctqfm.noise import estimate_slice
+from ctqfm.noise import NoiseEstimate, estimate_slice
 from ctqfm.noise.beam import Beam
 from ctqfm.physics import Geometry
 from ctqfm.simulation.texture import streaked_noise
@@ -36,17 +36,27 @@ def reduce_dose(
     """
     check_dose(dose)
 
-    def added_noise(image: Slice, rng: np.random.Generator) -> Tensor:
-        if dose == 1:
-            return torch.zeros_like(image.hu)
-        estimate = estimate_slice(image)
-        # A real series may hold slices of little but clipped air, which must not fail.
-        if estimate.sigma_hu == 0 and (image.hu > SOFT_TISSUE_HU[0]).float().mean() > 0.05:
-            raise InputError(
-                "the image shows no noise of its own, so a share of its dose means nothing; "
-                "simulate it by a photon count instead"
-            )
-        field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
-        return math.sqrt(1 / dose - 1) * estimate.map_hu * field
+    def change(image: Slice, rng: np.random.Generator) -> Tensor:
+        return added_noise(image, estimate_slice(image), dose, rng, geometry)
 
-    return map_slices(added_noise, hu, pixel_mm, padding, seed)
+    return map_slices(change, hu, pixel_mm, padding, seed)
+
+
+def added_noise(
+    image: Slice,
+    estimate: NoiseEstimate,
+    dose: float,
+    rng: np.random.Generator,
+    geometry: Geometry | None,
+) -> Tensor:
+    """What `reduce_dose` adds to one slice."""
+    if dose == 1:
+        return torch.zeros_like(image.hu)
+    # A real series may hold slices of little but clipped air, which must not fail.
+    if estimate.sigma_hu == 0 and (image.hu > SOFT_TISSUE_HU[0]).float().mean() > 0.05:
+        raise InputError(
+            "the image shows no noise of its own, so a share of its dose means nothing; "
+            "simulate it by a photon count instead"
+        )
+    field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
+    return math.sqrt(1 / dose - 1) * estimate.map_hu * field

@@ -25,12 +25,14 @@ class Kernel:
     boost: float = 0.0
     floor_per_mm: float = 0.03
 
+    def response(self, per_mm: np.ndarray) -> np.ndarray:
+        u = per_mm / self.cutoff_per_mm
+        return (1 + self.boost * u**2) * np.exp(-(u**self.order))
+
     @property
     def spectrum(self) -> Spectrum:
         per_mm = np.linspace(0, 4 * self.cutoff_per_mm, 256)
-        u = per_mm / self.cutoff_per_mm
-        response = (1 + self.boost * u**2) * np.exp(-(u**self.order))
-        return Spectrum(per_mm, (per_mm + self.floor_per_mm) * response**2)
+        return Spectrum(per_mm, (per_mm + self.floor_per_mm) * self.response(per_mm) ** 2)
 
 
 SOFT_KERNEL = Kernel(0.44)  # its noise peaks near 0.2/mm

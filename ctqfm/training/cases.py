@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ctqfm.errors import InputError, naming
+from ctqfm.io.files import VOLUME_SUFFIXES
 from ctqfm.io.header import Header
-from ctqfm.io.nifti import NIFTI_SUFFIXES, read_nifti
 from ctqfm.io.pairing import pair_images, require_same_shape
+from ctqfm.io.photos import PHOTO_SUFFIXES, read_photo
 from ctqfm.io.search import find_images
+from ctqfm.io.volumes import VolumeImage
 
 _SUBJECT = re.compile(r"[^0-9]*[0-9][^_./]*|.*")  # up to the end of the first part with a digit
 
@@ -39,17 +41,27 @@ def find_cases(data: Path, target: Path | None) -> list[Case]:
 
 
 def find_mr_cases(data: Path) -> list[Case]:
-    """MR DICOM and NIfTI. A NIfTI file's name gives its subject, as in `sub-07_T1w.nii.gz`."""
-    found = find_images(data, "MR")
-    found.take_arrays(NIFTI_SUFFIXES)
+    """MR DICOM and volumes. A volume's name gives its subject, as in `sub-07_T1w.nii.gz`."""
+    found = find_images(data, "MR", VOLUME_SUFFIXES)
     cases = [case for image in found.require_all() for case in _frames(image)]
-    for file in found.arrays:
+    for file in found.others:
         with naming(file.path):
-            count = len(read_nifti(file.path).slices)
-        name = file.relative.as_posix()
-        match = _SUBJECT.match(name)
+            count = len(VolumeImage(file.path, "MR"))
+        match = _SUBJECT.match(file.name)
         assert match
-        cases += [Case(file.path, i, match[0], f"{name} {i}") for i in range(count)]
+        cases += [Case(file.path, i, match[0], f"{file.name} {i}") for i in range(count)]
+    return cases
+
+
+def find_photo_cases(data: Path) -> list[Case]:
+    """PNG and TIFF images, each file standing for a patient."""
+    found = find_images(data, None, PHOTO_SUFFIXES)
+    found.require_all()
+    cases = []
+    for file in found.others:
+        with naming(file.path):
+            count = len(read_photo(file.path).images)
+        cases += [Case(file.path, i, file.name, f"{file.name} {i}") for i in range(count)]
     return cases
 
 

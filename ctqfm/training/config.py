@@ -27,7 +27,7 @@ class TrainingConfig:
     checkpoint_steps: int = 1000
 
     @property
-    def is_prior(self) -> bool:
+    def has_white_noise(self) -> bool:
         return self.kind != "qfm-ct"
 
     def __post_init__(self) -> None:

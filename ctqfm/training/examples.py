@@ -14,9 +14,12 @@ from torch import Tensor
 from ctqfm.errors import naming
 from ctqfm.filters import resample
 from ctqfm.flow import Model
+from ctqfm.flow.photos import OPPONENT, plane_range
 from ctqfm.flow.prior import WHITE_TEXTURE, magnitude_scale, to_network_units
-from ctqfm.io.nifti import NIFTI_SUFFIXES, read_nifti
+from ctqfm.io.files import VOLUME_SUFFIXES, has_suffix
+from ctqfm.io.photos import read_photo
 from ctqfm.io.reading import DicomImage
+from ctqfm.io.volumes import VolumeImage
 from ctqfm.noise import estimate_slice
 from ctqfm.simulation.scanners import random_scanner_noise
 from ctqfm.simulation.texture import normal
@@ -61,15 +64,18 @@ class Examples:
         if self._config.kind == "prior-mr":
             with naming(case.path):
                 return _white_example(_magnitude(case, rng), rng)
+        if self._config.kind == "qfm-photo":
+            with naming(case.path):
+                return _white_example(_photo_plane(case, rng), rng)
         paths = {"image": case.path} | ({"target": case.target} if case.target else {})
         data = {key: image[..., case.frame] for key, image in self._load(paths).items()}
         with naming(case.path):
             if case.target:
                 return self._from_pair(_as_slice(data["image"]), _as_slice(data["target"]))
             routine = _as_slice(self._clean(data)["image"])
-        if self._config.is_prior:
+        if self._config.has_white_noise:
             return _white_example(routine.hu.clamp(min=AIR_HU), rng)
-        clean = augment(routine, self._config.lesions, rng)
+        clean = augment(routine, rng)
         noise, truth = random_scanner_noise(clean, rng)
         per_mm = truth.spectrum.mean_frequency(clean.pixel_mm)
         return _example([clean.hu, noise, truth.relative], False, clean, per_mm)
@@ -85,13 +91,24 @@ class Examples:
 
 def _magnitude(case: Case, rng: np.random.Generator) -> Tensor:
     """An MR slice in the network's units, with its brightness and contrast changed at random."""
-    if case.path.name.lower().endswith(NIFTI_SUFFIXES):
-        image = as_tensor(read_nifti(case.path).slices[case.frame])
-    else:
-        image = as_tensor(DicomImage(case.path).frame(case.frame).hu)
+    is_volume = has_suffix(case.path, VOLUME_SUFFIXES)
+    file = VolumeImage(case.path, "MR") if is_volume else DicomImage(case.path)
+    image = as_tensor(file.frame(case.frame).hu)
     image = image.clamp(min=0) / (magnitude_scale(image) or 1)
     gamma, gain = np.exp(rng.normal(0, 0.15, 2)).tolist()
     return to_network_units(gain * image**gamma, "prior-mr")
+
+
+def _photo_plane(case: Case, rng: np.random.Generator) -> Tensor:
+    """Brightness, a colour difference or one colour, in the network's units."""
+    planes = as_tensor(read_photo(case.path).images[case.frame]).movedim(2, 0)
+    if len(planes) == 3 and rng.uniform() < 0.7:
+        planes = torch.tensordot(OPPONENT, planes, 1)[[0, 0, 1, 2]]
+    plane = planes[rng.integers(len(planes))] * rng.choice([-1, 1, 1])
+    low, span = plane_range(plane)
+    plane = (plane - low) / (span or 1)
+    gamma, gain = np.exp(rng.normal(0, [0.3, 0.25])).tolist()
+    return to_network_units(gain * plane.sign() * plane.abs() ** gamma, "qfm-photo")
 
 
 def _white_example(clean: Tensor, rng: np.random.Generator) -> Example:

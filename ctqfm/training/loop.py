@@ -17,7 +17,7 @@ from ctqfm.flow import Model, load_model
 from ctqfm.flow.model import Design, save_model
 from ctqfm.flow.network import UNet
 from ctqfm.training.bank import Bank, Batch
-from ctqfm.training.cases import Case, find_cases, find_mr_cases, split_by_patient
+from ctqfm.training.cases import Case, find_cases, find_mr_cases, find_photo_cases, split_by_patient
 from ctqfm.training.config import TrainingConfig
 from ctqfm.training.examples import Examples
 from ctqfm.training.loss import flow_loss
@@ -48,19 +48,20 @@ def train(
     """
     output, device = Path(output), torch.device(device)
     start = None if init is None else load_model(init)
-    if target and (config.clean_targets or config.is_prior):
+    if target and (config.clean_targets or config.has_white_noise):
         raise UsageError("paired data goes with neither clean_targets nor a prior")
-    if config.clean_targets and config.kind == "prior-mr":
-        raise UsageError("clean_targets is for CT")
     _check_output(output, overwrite, init)
-    cases = (
-        find_mr_cases(Path(data))
-        if config.kind == "prior-mr"
-        else find_cases(Path(data), Path(target) if target else None)
-    )
+    finders = {"prior-mr": find_mr_cases, "qfm-photo": find_photo_cases}
+    if config.kind not in finders:
+        cases = find_cases(Path(data), Path(target) if target else None)
+    elif config.clean_targets:
+        raise UsageError("clean_targets is for CT")
+    else:
+        cases = finders[config.kind](Path(data))
     training, held_out = split_by_patient(cases, config.validation_share, seed)
     design = config.network or (start.design if start else Design())
     notes = _notes(config, training, held_out, start, seed)
+    notes["keeps_lesions"] = bool(config.lesions) and not (target or config.has_white_noise)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     resumed = _resumable(checkpoint, notes, overwrite)
     network = _first_network(design, resumed or start, seed).to(device)

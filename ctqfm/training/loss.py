@@ -1,4 +1,4 @@
-"""The flow-matching loss."""
+"""The flow-matching loss, and a penalty on what the network does to lesions on average."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,11 @@ from torch import Tensor
 from ctqfm.devices import network_dtype
 from ctqfm.flow.field import unit_noise
 from ctqfm.flow.network import UNet
+from ctqfm.flow.sparing import TRAINED_PER_MM, without_low_frequencies
 from ctqfm.training.bank import Batch
+from ctqfm.training.lesions import RINGS, Lesions
+
+_EDGE_WEIGHT, _CONTRAST_WEIGHT = 15.0, 120.0
 
 
 def flow_loss(network: UNet, batch: Batch) -> Tensor:
@@ -17,4 +21,29 @@ def flow_loss(network: UNet, batch: Batch) -> Tensor:
     ):
         predicted = unit_noise(network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles)
     error = predicted - (batch.noisy - batch.clean) / batch.sigma_hu
-    return (batch.weight * error.square()).sum() / batch.weight.sum()
+    total = (batch.weight * error.square()).sum()
+    if batch.lesions:
+        spared = TRAINED_PER_MM * batch.pixel_mm.view(-1, 1, 1, 1)
+        total = total + squared_bias(without_low_frequencies(error, (1, 1), spared), batch.lesions)
+    return total / batch.weight.sum()
+
+
+def squared_bias(error: Tensor, lesions: Lesions) -> Tensor:
+    """The squared mean error along each lesion's edge, and in each faint lesion's contrast.
+
+    Squared error alone is least when a doubtful lesion is faded. The batch's halves hold the same
+    patches in independent noise, so their errors' product has the mean bias^2, with no variance.
+    """
+    rings = lesions.ring.flatten(2)
+
+    def by_ring(values: Tensor) -> Tensor:
+        sums = values.new_zeros(*rings.shape[:2], RINGS)
+        return sums.scatter_add(2, rings, values.flatten(2).expand_as(rings))[..., 1:]
+
+    def by_shape(values: Tensor) -> Tensor:
+        return (values * lesions.shape).sum((2, 3), keepdim=True)
+
+    first, second = error.chunk(2)
+    edge = by_ring(first) * by_ring(second) / by_ring(torch.ones_like(first)).clamp(min=1)
+    contrast = by_shape(first) * by_shape(second) / by_shape(lesions.shape).clamp(min=1)
+    return 2 * (_EDGE_WEIGHT * edge.sum() + _CONTRAST_WEIGHT * (lesions.faintness * contrast).sum())

@@ -12,7 +12,7 @@ from monai.transforms import Transform
 from monai.utils import MetaKeys, SpaceKeys
 
 from ctqfm.errors import UsageError
-from ctqfm.io.volume import read_volume
+from ctqfm.io.series import read_series
 from ctqfm.transforms.layout import ForEachKey
 
 Reader = Literal["ITKReader", "PydicomReader"]
@@ -34,7 +34,7 @@ class LoadCT(Transform):
         self.like = like or ("ITKReader" if find_spec("itk") else "PydicomReader")
 
     def __call__(self, path: str | Path) -> MetaTensor:
-        volume = read_volume(path)
+        volume = read_series(path)
         hu, affine = torch.from_numpy(volume.hu), np.diag([-1.0, -1, 1, 1]) @ volume.affine
         if self.like == "PydicomReader" and volume.numbered_backwards:
             hu = hu.flip(0)

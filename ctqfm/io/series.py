@@ -15,7 +15,7 @@ _SAME_MM = 0.01
 
 
 @dataclass(frozen=True)
-class Volume:
+class Series:
     """Slices ordered along their normal.
 
     Attributes:
@@ -30,7 +30,7 @@ class Volume:
     numbered_backwards: bool
 
 
-def read_volume(path: str | Path) -> Volume:
+def read_series(path: str | Path) -> Series:
     """Read one file, or a folder that holds one series with one slice at each position."""
     headers = find_images(path).require_all()
     _require_one_stack(headers, path)
@@ -65,7 +65,7 @@ def read_volume(path: str | Path) -> Volume:
     in_order = (np.diff(order) > 0).all()
     start, end = headers[0].instance_number, headers[-1].instance_number
     backwards = start.isdecimal() and end.isdecimal() and int(start) > int(end)
-    return Volume(hu if in_order else hu[order], affine, backwards)
+    return Series(hu if in_order else hu[order], affine, backwards)
 
 
 def _require_one_stack(headers: list[Header], path: str | Path) -> None:

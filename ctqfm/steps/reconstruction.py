@@ -1,26 +1,46 @@
 """What the CT and MRI reconstruction steps share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ctqfm.batch.steps import describe
 from ctqfm.defaults import SAMPLERS
 from ctqfm.errors import InputError
 from ctqfm.flow import Model
-from ctqfm.io.header import SPREAD_STEP
+from ctqfm.io.files import SPREAD_STEP, has_suffix
 from ctqfm.io.provenance import Derivation
 from ctqfm.posterior import Method, Posterior
+from ctqfm.posterior.sampler import Beta
+from ctqfm.steps.step import describe
 from ctqfm.workers import in_parallel
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconstruct:
+    method: str = SAMPLERS[0]
+    beta: Beta | None = None
+    kappa: float | None = None
+    steps: int | None = None
+    samples: int = 1
+    model: Path | None = None
+
+    def checked(self, names: tuple[str, ...]) -> Method:
+        method = Method(self.method, self.beta, self.kappa, self.steps, self.samples)
+        method.require_in(names)
+        return method
+
+
+def model_hash(method: Method, model: Model) -> str | None:
+    return model.digest if method.name in SAMPLERS else None
 
 
 def derivations(
     method: Method, model: Model, sampling: str, details: str, seed: int
 ) -> tuple[Derivation, ...]:
     """The mean's, and the standard deviation's if there are several samples."""
-    prior = f", model {model.digest[:16]}" if method.name in SAMPLERS else ""
+    prior = f", model {digest[:16]}" if (digest := model_hash(method, model)) else ""
     mean = Derivation(
         step="reconstruct",
         label=f"{method.name.upper()} {sampling}",
@@ -49,5 +69,5 @@ def over_slices(work: Callable[[int], list[np.ndarray]], count: int) -> list[np.
 
 
 def require_suffix(targets: Sequence[Path], suffixes: tuple[str, ...]) -> None:
-    if not targets[0].name.lower().endswith(suffixes):
+    if not has_suffix(targets[0], suffixes):
         raise InputError(f"its output {targets[0]} must end in {' or '.join(suffixes)}")

@@ -1,0 +1,71 @@
+"""How a run scales with the number of files, and what 20 kills leave behind."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import command, seconds, table
+
+from ctqfm import body_phantom, simulate_photons
+from ctqfm.io.files import RECORD_NAME
+from ctqfm.io.generated import generated_slice
+from ctqfm.io.search import find_images
+from ctqfm.io.writing import write_dataset
+
+KILLS, A_SERIES = 20, 100
+
+
+def archive(folder, count):
+    hu = simulate_photons(body_phantom(32, 11), 11, 1e3)
+    for index in range(count):
+        series, number = divmod(index, A_SERIES)
+        write_dataset(
+            generated_slice(hu, 1, f"P{series}", number), folder / f"{series}/{number}.dcm"
+        )
+    return folder
+
+
+def results(folder):
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.name != RECORD_NAME]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def scaling(work, start_up):
+    for count in (2_000, 20_000):
+        source = archive(work / str(count), count)
+        (first, memory), (rerun, _) = (command("denoise", source) for _ in range(2))
+        scan = seconds(lambda source=source: find_images(source), 1)
+        each_ms = 1000 * (first - start_up) / count
+        yield [count, f"{each_ms:.1f}", f"{memory:.2f}", f"{(rerun - start_up) / scan:.2f}"]
+
+
+def killed(source, output, start_up):
+    """How many kills found a result that differed from the unbroken run's."""
+    whole, rng, wrong = (
+        results(source.with_name(f"{source.name}_denoised")),
+        np.random.default_rng(0),
+        0,
+    )
+    for _ in range(KILLS):
+        with subprocess.Popen(
+            [sys.executable, "-m", "ctqfm", "denoise", source, "-o", output]
+        ) as run:
+            time.sleep(start_up * rng.uniform(0.8, 1.8))
+            run.kill()
+        written = {name: data for name, data in results(output).items() if name.suffix == ".dcm"}
+        wrong += not written.items() <= whole.items()
+    command("denoise", source, "-o", output)
+    print(f"{KILLS} kills, with {len(written)} of {len(whole)} files done by the last.")
+    print(f"Kills that left a wrong file: {wrong}. The rerun is equal: {results(output) == whole}.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        start_up = min(command("denoise", archive(work / f"one{i}", 1))[0] for i in range(3))
+        heading = ["Files", "ms a file", "Peak GB", "Idle rerun over one header scan"]
+        table(heading, list(scaling(work, start_up)))
+        killed(work / "2000", work / "killed", start_up)

@@ -1,0 +1,79 @@
+"""The commands that denoise and simulate."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ctqfm.cli import options
+from ctqfm.cli.output import SCORE_HEADING, printable, score_row
+from ctqfm.cli.running import run_recipe
+from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
+
+
+@click.command(cls=options.ReportingCommand)
+@options.source
+@options.output
+@click.option(
+    "--strength",
+    type=float,
+    help=f"Share of the noise to remove, 0 to 1.  [default: {DEFAULT_STRENGTH} for CT, else 1]",
+)
+@click.option("--sigma", type=float, metavar="HU", help="Noise level, in place of the estimate.")
+@click.option("--schedule", default="adaptive", metavar="NAME", help="adaptive or paper.")
+@click.option(
+    "--noise",
+    type=click.Choice(NOISE_KINDS),
+    default=NOISE_KINDS[0],
+    help="gaussian and poisson are for PNG and TIFF images, and pass over CT files.",
+)
+@options.model
+@options.of_the_engine
+def denoise(noise: str, **given: Any) -> int:
+    """Denoise the CT images in a file or folder."""
+    if noise == "ct":
+        from ctqfm.steps.denoising import Denoise
+
+        return run_recipe(Denoise, given)
+    from ctqfm.steps.photos import DenoisePhotos
+
+    return run_recipe(DenoisePhotos, given | {"noise": noise})
+
+
+@click.command(cls=options.ReportingCommand)
+@options.source
+@options.output
+@click.option("--dose", type=float, help="Share of a real scan's own dose, in (0, 1].")
+@click.option("--photons", type=float, help="Photons a ray, for a clean image; 1e5 is routine.")
+@click.option("--gaussian", default=0.0, metavar="HU", help="With --photons: white image noise.")
+@click.option("--electronic", default=0.0, help="With --photons: detector noise in photons.")
+@options.geometry
+@click.option("--views", type=int, help="Views, in place of the geometry's.")
+@click.option("--sinogram", is_flag=True, help="With --photons: write sinograms and geometries.")
+@options.seed
+@options.of_the_engine
+def simulate(sinogram: bool, **given: Any) -> int:
+    """Simulate a lower dose, by --dose or by --photons."""
+    if sinogram:
+        from ctqfm.steps.sinograms import Sinograms
+
+        return run_recipe(Sinograms, given)
+    from ctqfm.steps.simulating import Simulate
+
+    return run_recipe(Simulate, given)
+
+
+@click.command()
+@click.option("-o", "--output", default="ctqfm_demo", type=options.PATH, help="Output folder.")
+@options.seed
+@options.device
+@options.overwrite
+def demo(output: Path, seed: int, device: str | None, overwrite: bool) -> None:
+    """Scan, denoise, score and picture a generated phantom."""
+    from ctqfm.batch.demo import PICTURE, run_demo
+
+    results = run_demo(output, seed=seed, device=device, overwrite=overwrite)
+    click.echo(f"window {results['denoised'].window}\n{SCORE_HEADING}")
+    for name, scores in results.items():
+        click.echo(score_row(vars(scores), name))
+    click.echo(f"picture: {printable(output / PICTURE)}")

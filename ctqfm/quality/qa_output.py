@@ -1,0 +1,142 @@
+"""The physicist's measures as a table, as JSON, and as a page with their curves."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ctqfm.quality.metrics import Window
+from ctqfm.quality.page import element, table, write_page
+from ctqfm.quality.qa import Assessment, Measures
+
+FORMAT_VERSION = 1
+_COLOURS = ("#f0a030", "#50b0f0", "#70d080", "#e070c0", "#d0d0d0")
+
+
+def qa_table(results: Sequence[Assessment]) -> list[list[str]]:
+    """A row for each measure and a column for each result, under a heading."""
+    columns = [_column(result) for result in results]
+    return [[name, *(column[name] for column in columns)] for name in columns[0]]
+
+
+def _column(result: Assessment) -> dict[str, str]:
+    old, new = result.noisy, result.denoised
+
+    def change(before: float, after: float, digits: int) -> str:
+        return f"{before:.{digits}f} > {after:.{digits}f} ({after / before - 1:+.0%})"
+
+    return {
+        "Kernel, dose, strength": f"{result.kernel}, {100 * result.dose:g}%, {result.strength:g}",
+        "Noise, HU": change(old.noise_hu, new.noise_hu, 1),
+        "NPS mean frequency, 1/mm": change(old.mean_per_mm, new.mean_per_mm, 2),
+        **{
+            f"Bias {f'at {hu:g} HU' if hu else 'in water'}, HU": f"{bias:+.1f}"
+            for hu, bias in new.bias_hu.items()
+        },
+        **{
+            f"TTF 50% at {hu:g} HU, 1/mm": change(old.transfer[hu].half_per_mm, each.half_per_mm, 2)
+            for hu, each in new.transfer.items()
+        },
+        **{
+            f"d' at {mm:g} mm{name}": "{:.2f} ({:.2f}-{:.2f})".format(*values[mm])
+            for mm in new.detectability
+            for name, values in (
+                ("", new.detectability),
+                (", over noisy", result.detectability_ratio),
+            )
+        },
+    }
+
+
+def qa_json(results: Sequence[Assessment], model_hash: str) -> dict[str, Any]:
+    return {
+        "format": FORMAT_VERSION,
+        "model": model_hash,
+        "results": [
+            {
+                "kernel": result.kernel,
+                "dose": result.dose,
+                "strength": result.strength,
+                "noisy": _measures(result.noisy),
+                "denoised": _measures(result.denoised),
+                "detectability_ratio": _intervals(result.detectability_ratio),
+            }
+            for result in results
+        ],
+    }
+
+
+def _measures(measures: Measures) -> dict[str, Any]:
+    spectrum = measures.spectrum
+    return {
+        "noise_hu": measures.noise_hu,
+        "nps": {"per_mm": spectrum.per_mm.tolist(), "hu2_mm2": spectrum.power.tolist()},
+        "nps_mean_per_mm": measures.mean_per_mm,
+        "bias": [{"contrast_hu": hu, "bias_hu": bias} for hu, bias in measures.bias_hu.items()],
+        "ttf": [
+            {
+                "contrast_hu": hu,
+                "half_per_mm": each.half_per_mm if math.isfinite(each.half_per_mm) else None,
+                "per_mm": each.per_mm[::4].tolist(),
+                "share": each.share[::4].tolist(),
+            }
+            for hu, each in measures.transfer.items()
+        ],
+        "detectability": _intervals(measures.detectability),
+    }
+
+
+def _intervals(by_size: dict[float, tuple[float, float, float]]) -> list[dict[str, float]]:
+    keys = ("diameter_mm", "value", "low", "high")
+    return [dict(zip(keys, (mm, *values), strict=True)) for mm, values in by_size.items()]
+
+
+def write_qa_page(results: Sequence[Assessment], model_hash: str, path: Path) -> None:
+    body = [element("p", f"Model {model_hash[:16]}. Noisy > denoised; intervals are 95%.")]
+    body.append(table(qa_table(results)))
+    for result in results:
+        old, new = result.noisy, result.denoised
+        spectra = {"noisy": old.spectrum, "denoised": new.spectrum}
+        edges = {"noisy": old.transfer[900]} | {f"{hu:g} HU": t for hu, t in new.transfer.items()}
+        figures = {
+            "One scan, noisy and denoised, -160 to 240 HU": _picture(np.hstack(result.pictures)),
+            "Noise power, HU² mm², by cycles/mm": _plot(
+                {k: (s.per_mm, s.power) for k, s in spectra.items()}
+            ),
+            "Task transfer by cycles/mm": _plot({k: (t.per_mm, t.share) for k, t in edges.items()}),
+        }
+        body += [element("h2", next(iter(_column(result).values()))), '<div class="row">']
+        body += [f"<figure>{v}{element('figcaption', k)}</figure>" for k, v in figures.items()]
+        body.append("</div>")
+    write_page("ctqfm quality assurance", body, path)
+
+
+def _picture(hu: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(np.rint(255 * Window.named("aapm").apply(hu)).astype(np.uint8)).save(
+        file, "PNG"
+    )
+    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+
+
+def _plot(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
+    right, top = (max(float(curve[axis].max()) for curve in curves.values()) for axis in (0, 1))
+    parts = [
+        '<svg viewBox="0 0 400 200"><path d="M40 10V180H390" fill="none" stroke="#555b63"/>',
+        f'<text x="36" y="16" text-anchor="end">{top:.{0 if top > 9 else 1}f}</text>',
+        f'<text x="30" y="194">0</text><text x="390" y="194" text-anchor="end">{right:.2f}</text>',
+    ]
+    for index, (name, (x, y)) in enumerate(curves.items()):
+        colour = _COLOURS[index]
+        points = np.c_[40 + 350 * x / right, 180 - 170 * y / top].round(1).ravel()
+        parts += [
+            f'<polyline points="{" ".join(map(str, points))}" fill="none" stroke="{colour}"/>',
+            f'<text x="330" y="{20 + 15 * index}" style="fill:{colour}">{escape(name)}</text>',
+        ]
+    return "".join(parts) + "</svg>"
