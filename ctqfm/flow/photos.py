@@ -13,8 +13,8 @@ from ctqfm.flow.field import unit_noise
 from ctqfm.flow.model import Model, load_model
 from ctqfm.flow.prior import GAIN_AND_OFFSET, WHITE_TEXTURE, to_network_units
 from ctqfm.flow.schedule import check_schedule, euler, times
-from ctqfm.noise import estimate_white_noise
 from ctqfm.noise.poisson import fit_photon_noise
+from ctqfm.noise.white import estimate_where_flat
 from ctqfm.slices import Image, all_finite, as_tensor, same_kind
 from ctqfm.units import MAX_PHOTO_SIDE, MIN_SIDE
 
@@ -61,21 +61,24 @@ def denoise_photo(
     if not (values.numel() and all_finite(values)):
         raise InputError("the image is empty, or holds NaN or infinite values")
     planes = torch.atleast_3d(values).movedim(2, 0)
-    fits = [fit_photon_noise(plane) if noise == "poisson" else None for plane in planes]
-    if photon := [fit for fit in fits if fit] if all(fits) else []:
-        even = torch.stack([fit.stabilise(p) for fit, p in zip(photon, planes, strict=True)])
-        clean = _white(even, 1.0, 1.0, schedule, loaded)
-        restored = torch.stack([fit.restore(p) for fit, p in zip(photon, clean, strict=True)])
-        result = planes.lerp(restored, strength)
-    elif any(fits):
-        parts = [
-            denoise_photo(p, noise, strength=strength, schedule=schedule, model=loaded)
-            for p in planes
-        ]
-        result = torch.stack(parts)
-    else:
+    if noise == "gaussian":
         result = _white(planes, sigma, strength, schedule, loaded)
+    else:
+        result = _photons(planes, strength, schedule, loaded)
     return same_kind(result.movedim(0, 2).reshape(values.shape), image)
+
+
+def _photons(planes: Tensor, strength: float, schedule: str, model: Model) -> Tensor:
+    """Each channel has its own gain. One whose noise does not grow with its level is white."""
+    fits = [fit for plane in planes if (fit := fit_photon_noise(plane))]
+    if not fits:
+        return _white(planes, None, strength, schedule, model)
+    if len(fits) < len(planes):
+        return torch.cat([_photons(plane[None], strength, schedule, model) for plane in planes])
+    even = torch.stack([fit.stabilise(plane) for fit, plane in zip(fits, planes, strict=True)])
+    clean = _white(even, 1.0, 1.0, schedule, model)
+    restored = torch.stack([fit.restore(plane) for fit, plane in zip(fits, clean, strict=True)])
+    return planes.lerp(restored, strength)
 
 
 def _white(
@@ -83,19 +86,23 @@ def _white(
 ) -> Tensor:
     """Colours are turned to `OPPONENT` where all three have noise, and else stand alone."""
     is_colour = len(planes) == 3 and all(plane.min() < plane.max() for plane in planes)
-    turn = (OPPONENT if is_colour else torch.eye(len(planes))).to(planes.device)
-    turned = torch.tensordot(turn, planes, 1)
+    turn = OPPONENT.to(planes.device)
+    turned = torch.tensordot(turn, planes, 1) if is_colour else planes
     changes = [
-        _follow(
-            plane,
-            estimate_white_noise(plane) if sigma is None else sigma,
-            strength,
-            schedule,
-            model,
-        )
-        for plane in turned
+        _follow(plane, each, strength, schedule, model)
+        for plane, each in zip(turned, _sigmas(planes, turned, sigma), strict=True)
     ]
-    return planes + torch.tensordot(turn.T, torch.stack(changes), 1)
+    change = torch.stack(changes)
+    return planes + (torch.tensordot(turn.T, change, 1) if is_colour else change)
+
+
+def _sigmas(planes: Tensor, turned: Tensor, given: float | None) -> list[float]:
+    """Pixels at a plane's lowest or highest level may have lost their noise to clipping."""
+    if given is not None:
+        return [given] * len(planes)
+    clipped = torch.stack([(plane == plane.min()) | (plane == plane.max()) for plane in planes])
+    clipped = clipped.any(0).expand_as(planes) if turned is not planes else clipped
+    return [estimate_where_flat(*each) for each in zip(turned, clipped, strict=True)]
 
 
 def _follow(plane: Tensor, sigma: float, strength: float, schedule: str, model: Model) -> Tensor:

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _TILE, _BINS = 8, 16
-_MEDIAN_OVER_MEAN = 0.9587  # of a chi-squared variable with a tile's 16 degrees of freedom
 _LEAST = math.sqrt(1.5)  # the transform of no photons
 
 
@@ -38,23 +37,27 @@ def fit_photon_noise(image: Tensor) -> PhotonNoise | None:
     """
     even = image[None, : len(image) // 2 * 2, : image.shape[1] // 2 * 2]
     a, b, c, d = F.pixel_unshuffle(even, 2)
-    planes = torch.stack([(a + b + c + d) / 4, (a - b - c + d).square() / 4])
-    mean, variance = F.avg_pool2d(planes, _TILE // 2).flatten(1).double().cpu().numpy()
+    level = (a + b + c + d).double() / 4
+    planes = torch.stack([level, level.square(), (a - b - c + d).square() / 4])
+    mean, square, variance = F.avg_pool2d(planes, _TILE // 2).flatten(1).cpu().numpy()
     # Saturated tiles have lost their noise.
     kept = (F.avg_pool2d((even == even.max()).float(), _TILE).flatten() < 0.05).cpu().numpy()
     if kept.sum() < 4 * _BINS:
         return None
     # Bins of equal count follow the background, and bins of equal width the sparse bright parts.
-    mean, variance = mean[kept], variance[kept]
+    mean, variance, structure = mean[kept], variance[kept], (square - mean**2)[kept]
     by_count = np.quantile(mean, np.arange(1, _BINS) / _BINS)
     by_width = np.linspace(mean.min(), np.percentile(mean, 99.9), _BINS)
     place = np.searchsorted(np.union1d(by_count, by_width), mean)
     bins = [place == index for index in np.flatnonzero(np.bincount(place) >= 4)]
-    x, y = np.transpose([(np.median(mean[each]), np.median(variance[each])) for each in bins])
+    # The blocks' levels are independent of their noise, so choosing flat tiles adds no bias.
+    bins = [each & (structure <= np.quantile(structure[each], 0.4)) for each in bins]
+    x, y = np.transpose([(mean[each].mean(), variance[each].mean()) for each in bins])
     if np.ptp(x) == 0 or y.max() == 0:
         return None
+    # Weighting by a bin's own variance also plays down those that texture has inflated.
     trust = np.sqrt([each.sum() for each in bins]) / (y + 0.05 * np.median(y) + 1e-3 * y.max())
-    gain, offset = np.polyfit(x, y / _MEDIAN_OVER_MEAN, 1, w=trust)
+    gain, offset = np.polyfit(x, y, 1, w=trust)
     grows = gain * np.ptp(x) > 0.1 * np.median(y)
     # No part of the image may be left below the level of no photons.
     return PhotonNoise(float(gain), float(max(offset, -gain * x.min()))) if grows else None

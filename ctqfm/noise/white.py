@@ -1,12 +1,17 @@
 """The QFM paper's estimator for white noise (its Eqs. 14-21)."""
 
+import math
+
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from ctqfm.errors import InputError
 from ctqfm.slices import Array, all_finite, as_tensor
 
 # The expected range and middle range of four standard normal values.
 _RANGE, _MIDDLE_RANGE = 2.0588, 0.5940
+_FLATTEST_SHARE = 0.25
 
 
 def estimate_white_noise(image: Array, *, padding: Array | None = None) -> float:
@@ -30,3 +35,19 @@ def estimate_white_noise(image: Array, *, padding: Array | None = None) -> float
         mask = torch.as_tensor(padding, device=pixels.device).bool()
         estimates = estimates[~mask.unfold(-2, 2, 2).unfold(-2, 2, 2).any((-1, -2))]
     return float(estimates.mean()) if estimates.numel() else 0.0
+
+
+def estimate_where_flat(plane: Tensor, clipped: Tensor) -> float:
+    """The same estimator on the flattest blocks of one plane, where edges cannot inflate it.
+
+    Flatness is judged on the blocks' means, which are independent of their ranges.
+    """
+    means = F.avg_pool2d(plane[None], 2)
+    detail = (means - F.avg_pool2d(means, 3, 1, 1, count_include_pad=False)).abs()
+    usable = F.max_pool2d(clipped[None].float(), 2)[0] == 0
+    if not usable.any():
+        return 0.0
+    structure = F.avg_pool2d(detail, 5, 1, 2, count_include_pad=False)[0]
+    limit = structure[usable].kthvalue(math.ceil(_FLATTEST_SHARE * int(usable.sum()))).values
+    left_out = (~usable | (structure > limit)).repeat_interleave(2, 0).repeat_interleave(2, 1)
+    return estimate_white_noise(plane[: len(left_out), : left_out.shape[1]], padding=left_out)
