@@ -11,6 +11,8 @@ from torch import Tensor
 
 def resize(image: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tensor:
     """Resample to `shape` over the same extent. Mode `area` averages."""
+    if image.shape[-2:] == tuple(shape):
+        return image.clone()
     planes = image.reshape(-1, 1, *image.shape[-2:])
     return F.interpolate(planes, tuple(shape), mode=mode).reshape(*image.shape[:-2], *shape)
 

@@ -15,6 +15,10 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 _thread = threading.local()
 
+# glibc keeps freed blocks up to the largest size it has seen freed. Until it has seen one like
+# this, it returns each layer's activations to the system, and faults them back in for the next.
+torch.empty(31 * 2**20, dtype=torch.uint8)
+
 
 def in_parallel(
     function: Callable[[Job], Result], jobs: Iterable[Job], limit: int = MAX_WORKERS

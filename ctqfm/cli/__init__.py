@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, which keeps `--help` quick."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from ctqfm.cli.running import run_file
 from ctqfm.cli.train import train
 from ctqfm.errors import DiskFull, InputError, UsageError
 from ctqfm.version import VERSION
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 @click.group(
@@ -51,4 +54,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.exit(run())
+    """The collector's passes over torch's objects, and their teardown, would take half a second."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

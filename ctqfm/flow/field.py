@@ -29,8 +29,20 @@ def unit_noise(
     extra = (0, -columns % multiple, 0, -rows % multiple)
     if any(extra):
         hu, sigma_hu = (F.pad(image, extra, mode="replicate") for image in (hu, sigma_hu))
-    answer = network(_inputs(hu, sigma_hu, pixel_mm, cycles).to(network.head.weight.dtype))
-    return F.pixel_shuffle(answer.float(), 2)[..., :rows, :columns]
+    answer = network(
+        _inputs(hu, sigma_hu, pixel_mm, cycles)
+        .to(network.head.weight.dtype)
+        .contiguous(memory_format=torch.channels_last)
+    )
+    return _interleaved(answer)[..., :rows, :columns]
+
+
+def _interleaved(planes: Tensor) -> Tensor:
+    """`pixel_shuffle` to float32, which is slow for four channels that lie last in memory."""
+    batch, _, rows, columns = planes.shape
+    pairs = planes.permute(0, 2, 3, 1).float().contiguous().view(batch, rows, columns, 2, 2)
+    whole_rows = torch.view_as_complex(pairs).transpose(2, 3).contiguous()
+    return torch.view_as_real(whole_rows).view(batch, 1, 2 * rows, 2 * columns)
 
 
 def _inputs(hu: Tensor, sigma_hu: Tensor, pixel_mm: Tensor, cycles: Tensor) -> Tensor:
@@ -48,7 +60,7 @@ def _inputs(hu: Tensor, sigma_hu: Tensor, pixel_mm: Tensor, cycles: Tensor) -> T
         (pixel_mm.clamp(*_PIXEL_RANGE_MM) / 0.75).log().view(-1, 1, 1, 1).expand_as(sigma) * 2,
         (cycles.clamp(*_CYCLES_RANGE) / 0.22).log().view(-1, 1, 1, 1).expand_as(sigma) * 3,
     ]
-    return torch.cat(planes, 1).contiguous(memory_format=torch.channels_last)
+    return torch.cat(planes, 1)
 
 
 def _compress(x: Tensor, limit: float) -> Tensor:

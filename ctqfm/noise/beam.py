@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ctqfm.filters import resize
-from ctqfm.physics import Geometry, Projector, to_attenuation
+from ctqfm.noise.rays import coarse_rays
+from ctqfm.physics import to_attenuation
 from ctqfm.units import WATER_PER_MM
 
-_COARSE = Geometry(beam="parallel", views=48, columns=92)
 _COARSE_SIDE = 64
 _BOWTIE_RADIUS_MM = 200.0
 # Scanners filter rays that are starved of photons, so variance stops growing behind metal.
@@ -30,11 +30,9 @@ class Beam:
     bowtie: float = 0.6
     modulation: float = 0.5
 
-    def ray_variance(self, hu: Tensor, projector: Projector) -> Tensor:
-        """Each ray's variance after the logarithm, up to one factor."""
-        integrals = projector.forward(to_attenuation(hu).clamp(min=0))
-        offsets = hu.new_tensor(projector.geometry.offsets_mm / projector.geometry.magnification)
-        chord = (_BOWTIE_RADIUS_MM**2 - offsets**2).clamp(min=0).sqrt()
+    def ray_variance(self, integrals: Tensor, offsets_mm: Tensor) -> Tensor:
+        """Each ray's variance after the logarithm, up to one factor. Offsets are at the centre."""
+        chord = (_BOWTIE_RADIUS_MM**2 - offsets_mm**2).clamp(min=0).sqrt()
         filtered = self.bowtie * WATER_PER_MM * 2 * (_BOWTIE_RADIUS_MM - chord)
         variance = torch.exp(self.hardening * (integrals.clamp(max=_MAX_LINE_INTEGRAL) + filtered))
         return variance / variance.mean(-1, keepdim=True) ** self.modulation
@@ -51,5 +49,9 @@ def shrink(
 
 def variance_shape(small_hu: Tensor, pixel_mm: tuple[float, float], beam: Beam) -> Tensor:
     """FBP's noise variance at each pixel of a shrunken slice, up to one factor."""
-    projector = Projector(_COARSE, small_hu.shape, pixel_mm)
-    return projector.smear(beam.ray_variance(small_hu, projector))
+    rays = coarse_rays(small_hu.shape, pixel_mm, small_hu.device)
+    variance = beam.ray_variance(
+        rays.forward(to_attenuation(small_hu).clamp(min=0)), rays.offsets_mm
+    )
+    # What ringing is left must not take a pixel below what its quietest rays would give it.
+    return rays.smear(variance).maximum(variance.amin(1).sum())

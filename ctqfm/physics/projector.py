@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ctqfm.errors import InputError
-from ctqfm.physics.cpu import CpuKernels
 from ctqfm.physics.geometry import Geometry
 from ctqfm.physics.gpu import AstraKernels
 from ctqfm.physics.ramp import ramp_filter
@@ -62,8 +61,10 @@ def _checked(data: Image, shape: tuple[int, int]) -> Tensor:
 @lru_cache(maxsize=8)
 def _kernels(
     geometry: Geometry, shape: tuple[int, int], pixel_mm: tuple[float, float], device: torch.device
-) -> CpuKernels | AstraKernels:
+) -> object:
     if device.type == "cpu":
+        from ctqfm.physics.cpu import CpuKernels  # Numba is slow to import
+
         return CpuKernels(geometry, shape, pixel_mm)
     if device.type == "cuda":
         return AstraKernels(geometry, shape, pixel_mm, device)

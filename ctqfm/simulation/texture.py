@@ -9,7 +9,7 @@ from torch import Tensor
 from ctqfm.filters import gaussian, radial_frequency, resize
 from ctqfm.noise import Spectrum
 from ctqfm.noise.beam import Beam, shrink, variance_shape
-from ctqfm.physics import Geometry, Projector
+from ctqfm.physics import Geometry, Projector, to_attenuation
 
 _RINGS = 48
 
@@ -34,7 +34,9 @@ def streaked_noise(
     """
     projector = Projector(geometry or _fine_geometry(hu.shape, pixel_mm), hu.shape, pixel_mm)
     small, small_mm = shrink(hu, pixel_mm, 128)
-    variance = beam.ray_variance(small, Projector(projector.geometry, small.shape, small_mm))
+    scan = projector.geometry
+    integrals = Projector(scan, small.shape, small_mm).forward(to_attenuation(small).clamp(min=0))
+    variance = beam.ray_variance(integrals, hu.new_tensor(scan.offsets_mm / scan.magnification))
     field = projector.fbp(variance.sqrt() * normal(projector.sinogram_shape, rng, hu.device))
     coarse, coarse_mm = shrink(hu, pixel_mm)
     field /= resize(variance_shape(coarse, coarse_mm, beam).sqrt(), hu.shape)
