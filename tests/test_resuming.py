@@ -4,13 +4,14 @@ import errno
 import os
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from scans import abdomen, contents, ct, process, record, save, series, states, wait_for
 
-from ctqfm.io import reading
+from ctqfm.io import reading, writing
 
 STUDY = "steps:\n- simulate: {dose: 0.5}\n- denoise\n- evaluate"
 
@@ -64,6 +65,12 @@ def test_a_full_disk_stops_the_run_and_a_rerun_finishes(ctqfm, study, tmp_path, 
     assert ctqfm(*command, out).status == 0
     assert contents(out) == whole
     assert len(states(out)) == 60
+
+
+def test_a_disk_that_fills_inside_the_pixels_stops_the_run(ctqfm, tmp_path, monkeypatch):
+    command = ["denoise", series(tmp_path / "in")]
+    monkeypatch.setattr(writing, "atomic_file", lambda path, full=Path("/dev/full").open: full("wb"))
+    assert ctqfm(*command).refused(1, "No space left on device; make room")
 
 
 def test_a_rerun_with_nothing_to_do_decodes_no_pixels(ctqfm, study, tmp_path, monkeypatch):

@@ -146,11 +146,7 @@ def _work(
     plan, found, record = survey.plan, survey.found, survey.record
     unprocessed: dict[Status, dict[Path, str]] = {"skipped": found.skipped, "failed": found.failed}
     count = len(found.images) + len(found.others)
-    outcome = Outcome(
-        found,
-        plan.nodes[0].step.suffix if len(plan.nodes) == 1 else "processed",
-        kept=count - len(survey.pending),
-    )
+    outcome = Outcome(found, plan.verb, kept=count - len(survey.pending))
     for status, files in unprocessed.items():
         for path, reason in files.items():
             earlier = record.get(name := found.name(path))

@@ -88,6 +88,11 @@ class Plan:
         return {node.stage.name: node.settings for node in self.nodes}
 
     @property
+    def verb(self) -> str:
+        suffix = self.nodes[0].step.suffix
+        return suffix if len(self.nodes) == 1 and suffix.endswith("ed") else "processed"
+
+    @property
     def suffixes(self) -> tuple[str, ...]:
         """Of the files to read besides DICOM. Only images can go on to a second step."""
         goes_on = any(stage.parent is not None or stage.windows for stage in self.pipeline.stages)

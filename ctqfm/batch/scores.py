@@ -17,6 +17,7 @@ from ctqfm.io.dataset import as_input_error
 from ctqfm.io.files import File
 from ctqfm.io.images import open_image
 from ctqfm.quality import Scores, Window, evaluate
+from ctqfm.workers import in_parallel
 
 Row = dict[str, Any]
 """Has the keys of `TABLE_COLUMNS`. A figure that is not finite is None."""
@@ -28,8 +29,10 @@ def score_files(reference: File, test: File, windows: Sequence[Window]) -> list[
     second = open_image(test)
     if first.shape != second.shape:
         raise InputError(f"it has shape {second.shape}, and {reference.path} {first.shape}")
-    pairs = zip(first, second, strict=True)
-    by_frame = [[evaluate(a.hu, b.hu, window) for window in windows] for a, b in pairs]
+    by_frame = in_parallel(
+        lambda pair: [evaluate(pair[0].hu, pair[1].hu, window) for window in windows],
+        zip(first, second, strict=True),
+    )
     return [Scores.mean(column) for column in zip(*by_frame, strict=True)]
 
 

@@ -74,7 +74,7 @@ def _run(
 def _list_series(survey: "Survey", overwrite: bool) -> int:
     """A line for each series and what would become of it. It fails where the run would refuse."""
     found, plan, pending = survey.found, survey.plan, {file.name for file in survey.pending}
-    stages = ", ".join(node.stage.name or node.step.suffix for node in plan.nodes)
+    stages = plan.verb + (f" in {len(plan.nodes)} stages" if len(plan.nodes) > 1 else "")
     files = [
         (f, f"would be {stages}" if f.name in pending else "already done") for f in found.files
     ]
@@ -86,5 +86,6 @@ def _list_series(survey: "Survey", overwrite: bool) -> int:
     status = account_for(found)
     found.require_some()
     survey.check(overwrite)
-    say(f"dry run: {len(pending)} files would be processed into {plan.output.path}")
+    places = ", ".join(map(str, plan.places(found.files[0]))) if found.files else "nowhere"
+    say(f"dry run: {len(pending)} files would be {plan.verb}, into {places}")
     return status

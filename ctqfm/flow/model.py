@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ctqfm.devices import network_dtype
 from ctqfm.errors import InputError
+from ctqfm.flow.batching import Batcher
 from ctqfm.flow.field import INPUTS, OUTPUTS
 from ctqfm.flow.network import UNet
 from ctqfm.flow.sparing import TRAINED_PER_MM, UNTRAINED_PER_MM
@@ -77,7 +78,10 @@ class Model:
             with torch.random.fork_rng(devices=[]):
                 network = self.design.build()
             network.load_state_dict(self.weights)
-            self._networks[key] = network.to(*key).requires_grad_(False)
+            network.to(*key).requires_grad_(False)
+            if device.type == "cuda":
+                network.forward = Batcher(network.forward)  # type: ignore[method-assign]
+            self._networks[key] = network
         return self._networks[key]
 
 

@@ -32,13 +32,21 @@ def as_input_error(doing: str) -> Iterator[None]:
     except (InputError, MemoryError, DiskFull):
         raise
     except Exception as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        # pydicom wraps the system's error in another that has lost its number.
+        system = next((each for each in _causes(error) if getattr(each, "errno", None)), error)
+        cause = getattr(system, "strerror", None) or str(error)
+        if getattr(system, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull(f"{doing}: {cause}") from error
         cause = re.split(r"""b?['"]""", " ".join(cause.split("Traceback")[0].split()))[0][
             :200
         ].rstrip(" :")
         raise InputError(f"{doing}: {cause or type(error).__name__}") from error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
 
 
 def is_dicom(path: Path) -> bool:

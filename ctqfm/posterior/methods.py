@@ -15,17 +15,22 @@ from ctqfm.posterior.settings import Tuning
 _FLOW_STEPS = 5
 
 
+def least_norm_image(measurement: Measurement, tuning: Tuning) -> Tensor:
+    """Starting from the image of least norm that fits the data spares the highest noise levels."""
+    variance = tuning.kappa * tuning.sigma_start**2
+    return measurement.gain(measurement.data, variance, 2 * tuning.iterations)
+
+
 def draw(
     name: str,
     tuning: Tuning,
     measurement: Measurement,
     denoiser: Denoiser,
+    start: Tensor,
     rng: np.random.Generator,
 ) -> Tensor:
     """One sample, for `tuning.steps` evaluations of the denoiser."""
     sigmas = np.geomspace(tuning.sigma_start, tuning.sigma_end, tuning.steps).tolist()
-    # The image of least norm that fits the data spares every method the highest noise levels.
-    start = measurement.gain(measurement.data, tuning.kappa * sigmas[0] ** 2, 2 * tuning.iterations)
     if name == "d-flow":
         return _d_flow(tuning, measurement, denoiser, start + sigmas[0] * noise_like(start, rng))
 

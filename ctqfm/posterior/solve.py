@@ -1,6 +1,7 @@
 """Posterior sampling for any linear ODL operator."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ctqfm.flow.model import Kind, Model, load_model
 from ctqfm.flow.prior import Denoiser, prior_denoiser
 from ctqfm.posterior import tuned
 from ctqfm.posterior.measurement import Measurement
-from ctqfm.posterior.methods import draw
+from ctqfm.posterior.methods import draw, least_norm_image
 from ctqfm.posterior.settings import Method, Tuning
 from ctqfm.posterior.spread import calibrated_std
 from ctqfm.workers import in_parallel
@@ -87,7 +88,8 @@ def sample_posterior(
     mean = torch.zeros_like(measurement.zero_image)
     squares = torch.zeros_like(mean.real)
     rngs = np.random.default_rng(seed).spawn(method.samples)
-    samples = in_parallel(lambda rng: draw(method.name, tuning, measurement, denoiser, rng), rngs)
+    start = least_norm_image(measurement, tuning)
+    samples = in_parallel(partial(draw, method.name, tuning, measurement, denoiser, start), rngs)
     for count, image in enumerate(samples, 1):
         squares += (image - mean).abs().square() * (1 - 1 / count)
         mean += (image - mean) / count

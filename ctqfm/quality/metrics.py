@@ -12,6 +12,7 @@ from ctqfm.defaults import DEFAULT_WINDOW, WINDOWS_HU
 from ctqfm.errors import InputError, UsageError
 from ctqfm.slices import Array, as_tensor
 from ctqfm.units import MIN_SIDE, SOFT_TISSUE_HU
+from ctqfm.workers import in_parallel
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def evaluate(reference: Array, test: Array, window: Window | str = DEFAULT_WINDO
     shape = tuple(reference.shape)
     if shape != tuple(test.shape) or len(shape) < 2 or 0 in shape or min(shape[-2:]) < MIN_SIDE:
         raise InputError(f"cannot compare images of shapes {shape} and {tuple(test.shape)}")
-    return Scores.mean([_score(reference[i], test[i], window) for i in np.ndindex(shape[:-2])])
+    scores = in_parallel(lambda i: _score(reference[i], test[i], window), np.ndindex(shape[:-2]))
+    return Scores.mean(list(scores))
 
 
 def _score(reference_hu: Array, test_hu: Array, window: Window) -> Scores:
