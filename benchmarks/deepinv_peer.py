@@ -23,7 +23,7 @@ from ctqfm.units import WATER_PER_MM
 
 EQUAL_DB = 0.1
 STEPS, TUNING_STEPS = (10, 20, 40, 80, 160, 320), 20
-NOISE = 0.01
+NOISE, HEADROOM = 0.001, 2.5
 
 
 class Prior(torch.nn.Module):
@@ -45,15 +45,18 @@ def in_deepinv(problem, inner):
         projector = problem.projector
         ones = torch.ones(projector.shape)
         norm = float(projector.forward(ones).norm() / ones.norm())
+        # Each ray is weighted by its count, within a range that conjugate gradients can manage.
+        trust = torch.from_numpy(problem.sinogram).clamp(min=2).sub(4).mul(-0.5).exp() / norm
         physics = deepinv.physics.LinearPhysics(
-            lambda x, **_: projector.forward(x) / norm,
-            lambda y, **_: projector.transpose(y) / norm,
+            lambda x, **_: trust * projector.forward(x),
+            lambda y, **_: projector.transpose(trust * y),
             max_iter=inner,
+            tol=1e-8,
             implicit_backward_solver=False,
         )
         data = torch.from_numpy(problem.sinogram)[None, None] / WATER_PER_MM
         return (
-            data / norm,
+            trust * data,
             physics,
             Prior("prior-ct"),
             projector.fbp(data),
@@ -81,10 +84,14 @@ def hqs(data, physics, prior, first, steps, start, weight, end):
 
 
 def diffpir(data, physics, prior, first, steps, zeta, weight):
-    solver = deepinv.sampling.DiffPIR(
-        prior, deepinv.optim.L2(), NOISE, steps, zeta, 1 / weight / NOISE**2
-    )
-    return solver(data, physics, seed=1, x_init=first)
+    """It clips images to [0, 1], so they are shrunk to fit."""
+
+    def shrunk(x, sigma):
+        return prior(HEADROOM * x, HEADROOM * sigma) / HEADROOM
+
+    penalty = 2 / (weight * (HEADROOM * NOISE) ** 2)
+    solver = deepinv.sampling.DiffPIR(shrunk, deepinv.optim.L2(), NOISE, steps, zeta, penalty)
+    return HEADROOM * solver(data / HEADROOM, physics, seed=1, x_init=first / HEADROOM)
 
 
 def ddrm(data, physics, prior, first, steps, start, eta):
@@ -93,14 +100,15 @@ def ddrm(data, physics, prior, first, steps, start, eta):
     return solver(data, physics, seed=1)
 
 
+# The last of a solver's settings is its number of conjugate-gradient steps.
 GRIDS = {
     "ct": {
-        hqs: [(0.4,), (3e3, 3e4, 2e5), (0.015, 0.04), (4, 10)],
-        diffpir: [(0.5, 1), (3e3, 3e4, 2e5), (6,)],
+        hqs: [(0.4,), (3e4, 2e5, 1e6), (0.02, 0.04), (4, 10)],
+        diffpir: [(0.6, 1), (3e3, 3e4, 3e5), (6,)],
     },
     "mri": {
-        hqs: [(0.1, 0.2, 0.6), (1e7,), (0.005, 0.01, 0.03), (0,)],
-        diffpir: [(0.3, 0.7, 1), (1e4, 1e5, 1e7), (0,)],
+        hqs: [(0.1, 0.2, 0.6), (1e4, 1e5, 1e6), (0.005, 0.01, 0.03), (0,)],
+        diffpir: [(0.3, 0.7, 1), (1e2, 1e3, 1e4), (0,)],
         ddrm: [(0.3, 1), (0.5, 0.85, 1), (0,)],
     },
 }

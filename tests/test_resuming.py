@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scans import abdomen, contents, ct, process, record, save, series, states, wait_for
 
+from ctqfm.batch.record import Entry, open_record
 from ctqfm.io import reading, writing
 
 STUDY = "steps:\n- simulate: {dose: 0.5}\n- denoise\n- evaluate"
@@ -69,7 +72,9 @@ def test_a_full_disk_stops_the_run_and_a_rerun_finishes(ctqfm, study, tmp_path, 
 
 def test_a_disk_that_fills_inside_the_pixels_stops_the_run(ctqfm, tmp_path, monkeypatch):
     command = ["denoise", series(tmp_path / "in")]
-    monkeypatch.setattr(writing, "atomic_file", lambda path, full=Path("/dev/full").open: full("wb"))
+    monkeypatch.setattr(
+        writing, "atomic_file", lambda path, full=Path("/dev/full").open: full("wb")
+    )
     assert ctqfm(*command).refused(1, "No space left on device; make room")
 
 
@@ -77,6 +82,19 @@ def test_a_rerun_with_nothing_to_do_decodes_no_pixels(ctqfm, study, tmp_path, mo
     monkeypatch.delattr(reading.DicomImage, "__init__")
     assert "0 processed, 60 already there" in ctqfm(*study[0], tmp_path / "whole").err
     assert len(record(tmp_path / "whole")) == 60
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9000), st.booleans()), max_size=20))
+def test_the_record_gives_back_each_files_last_entry(tmp_path_factory, changes):
+    folder, expected = tmp_path_factory.mktemp("record"), {}
+    for name, size, is_torn in changes:
+        with open_record(folder, to_write=True) as opened:
+            assert {entry.path: entry for entry in opened} == expected
+            expected[str(name)] = Entry(str(name), "failed", "x" * (size + 1))
+            opened.add(expected[str(name)])
+            assert {entry.path: entry for entry in opened} == expected
+        with (folder / ".ctqfm-record.jsonl").open("ab") as file:
+            file.write(b'{"kind": "fi' * is_torn)
 
 
 def test_a_lost_record_is_made_again_without_rewriting(ctqfm, study, tmp_path):

@@ -1,5 +1,6 @@
 """Hand a run's files to dask.distributed workers that share its storage."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -20,7 +21,7 @@ from ctqfm.batch.pipeline import Pipeline
 from ctqfm.batch.plan import Plan
 from ctqfm.batch.record import Entry, fingerprint
 from ctqfm.devices import choose_device
-from ctqfm.errors import InputError, UsageError
+from ctqfm.errors import DiskFull, InputError, UsageError
 from ctqfm.io.files import RECORD_NAME
 from ctqfm.workers import on_one_thread
 
@@ -45,7 +46,8 @@ def on_cluster(
     stages = [replace(stage, recipe=_absolute(stage.recipe)) for stage in plan.pipeline.stages]
     run = (replace(plan.pipeline, stages=tuple(stages)), f"{plan.output.path.absolute()}/", device)
     settings, names = fingerprint([plan.settings]), {}
-    with client:
+    # Dask would log tracebacks for what is reported here in a line.
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL), client:
         running = distributed.as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
@@ -57,14 +59,23 @@ def on_cluster(
 
         submit(_QUEUED)
         for future in running:
-            name = names.pop(future.key)
-            if future.cancelled():
-                raise InputError("the scheduler was lost; run the same command again to finish")
-            try:
-                yield future.result()
-            except distributed.KilledWorker:
-                yield Entry(name, "failed", "every worker that took it died"), False
+            yield _result(future, names.pop(future.key))
             submit(1)
+
+
+def _result(future: Any, name: str) -> tuple[Entry, bool]:
+    import distributed
+
+    if future.cancelled():
+        raise InputError("the scheduler was lost; run the same command again to finish")
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        return Entry(name, "failed", "every worker that took it died"), False
+    except (InputError, DiskFull):
+        raise
+    except Exception as error:
+        raise InputError(f"a worker could not start on the work: {error!r}") from error
 
 
 def _absolute(recipe: Any) -> Any:

@@ -42,6 +42,7 @@ class Entry:
 
 class _Line(NamedTuple):
     offset: int
+    length: int
     hash: int
 
 
@@ -72,9 +73,11 @@ class Record:
         self.settings: dict[str, Any] = {}
         self.was_cut_short = False
         self.format: object = FORMAT_VERSION
-        for line in file or ():
-            if line.endswith(b"\n"):
-                self._take(line)
+        if path:
+            with path.open("rb") as lines:
+                for line in lines:
+                    if line.endswith(b"\n"):
+                        self._take(line)
 
     def _take(self, line: bytes) -> None:
         offset, self._end = self._end, self._end + len(line)
@@ -82,7 +85,7 @@ class Record:
         with suppress(ValueError, KeyError, TypeError):
             content = json.loads(line)
             if content["kind"] == "file":
-                self._lines[content["path"]] = _Line(offset, hash(line))
+                self._lines[content["path"]] = _Line(offset, len(line), hash(line))
             elif content["kind"] == "run":
                 self.format = content["format"]
                 self.settings, self.was_cut_short = dict(content["stages"]), True
@@ -93,7 +96,7 @@ class Record:
         if self._file is None or name not in self._lines:
             return None
         self._file.seek(self._lines[name].offset)
-        content = json.loads(self._file.readline())
+        content = json.loads(self._file.read(self._lines[name].length))
         return Entry(**{key: content[key] for key in Entry.__dataclass_fields__ if key in content})
 
     def __iter__(self) -> Iterator[Entry]:
@@ -111,7 +114,6 @@ class Record:
     def _append(self, line: bytes) -> None:
         if self._file is None:
             return
-        # Past the buffer, so that a full disk leaves nothing there to fail again at closing.
         with as_input_error(f"cannot write {self._path}"):
             if os.fstat(self._file.fileno()).st_size > self._end:
                 os.ftruncate(self._file.fileno(), self._end)
@@ -136,10 +138,10 @@ def open_record(folder: Path | None, *, to_write: bool) -> Iterator[Record]:
         with as_input_error(f"cannot write {path}"):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-    with path.open("a+b" if to_write else "rb") as file:
+    # Reads and appends alternate, and a full disk must leave nothing to flush, so no buffer.
+    with path.open("a+b" if to_write else "rb", buffering=0) as file:
         if to_write:
             _lock(file)
-        file.seek(0)
         record = Record(path, file)
         if record.format != FORMAT_VERSION:
             raise InputError(
