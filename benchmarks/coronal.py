@@ -7,13 +7,13 @@ import numpy as np
 from common import data, table
 
 from ctqfm import denoise, estimate_noise
-from ctqfm.io.volume import read_volume
+from ctqfm.io.series import read_series
 from ctqfm.quality import Window, soft_tissue
 from ctqfm.quality.picture import save_panels
 
 
 def main(picture):
-    volume = read_volume(data("ct/low-dose-series"))
+    volume = read_series(data("ct/low-dose-series"))
     pixel_mm = np.linalg.norm(volume.affine[:3, 0])
     result = denoise(volume.hu, pixel_mm)
     removed = volume.hu - result

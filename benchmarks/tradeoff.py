@@ -36,8 +36,7 @@ def losses(result):
 
 def main():
     measured = {
-        (r.kernel, r.strength): losses(r)
-        for r in assess(doses=[0.25], strengths=STRENGTHS, repeats=32)
+        (r.kernel, r.strength): losses(r) for r in assess(doses=[0.25], strengths=STRENGTHS)
     }
     trials = [
         (mm, scans, {LESION: masks[LESION]})

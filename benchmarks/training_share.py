@@ -1,29 +1,28 @@
 """The share of training that the network's forward and backward passes take.
 
-The run is a twentieth of the default one, with its bank of slices shrunk to match.
+The run is a fifth of `configs/fine-tune.yaml`, with its bank of slices shrunk to match.
 """
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 import torch
 from common import data
 
+from ctqfm import load_model
 from ctqfm.flow.network import UNet
+from ctqfm.io.settings_file import read_settings
 from ctqfm.training import TrainingConfig, train
 
-SHRINK = 20
+CONFIG, SHRINK = Path(__file__).parents[1] / "configs/fine-tune.yaml", 5
 
 
 def main(device="cpu"):
-    default, inside = TrainingConfig(), []
-    config = TrainingConfig(
-        steps=default.bank_steps // SHRINK,
-        bank_slices=default.bank_slices // SHRINK,
-        validation_share=0,
-    )
+    whole, inside = read_settings(CONFIG, TrainingConfig), []
+    config = replace(whole, steps=whole.steps // SHRINK, bank_slices=whole.bank_slices // SHRINK)
 
     def timed(function):
         def call(*arguments):
@@ -42,7 +41,7 @@ def main(device="cpu"):
         mock.patch.object(torch.Tensor, "backward", timed(torch.Tensor.backward)),
     ):
         start = time.perf_counter()
-        train(config, data("ct/train"), Path(folder) / "model", device=device)
+        train(config, data("ct/train"), Path(folder) / "model", init=load_model(), device=device)
         total = time.perf_counter() - start
     step_ms, share = 1000 * total / config.steps, sum(inside) / total
     print(f"Training: {step_ms:.0f} ms a step, {share:.0%} in the network.\n")

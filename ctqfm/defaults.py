@@ -18,7 +18,7 @@ SAMPLERS = ("beta-flow", "flower", "pnp-flow", "dps", "pigdm", "d-flow")
 CT_METHODS = (*SAMPLERS, "tv", "fbp")
 MRI_METHODS = (*SAMPLERS, "zero-filled")
 QA_DOSES = (1.0, 0.25)
-QA_REPEATS = 64
+QA_REPEATS = 32
 
 SCORE_COLUMNS = ("psnr_db", "ssim", "rmse_hu", "bias_hu")
 TABLE_COLUMNS = ("level", "stage", "series", "path", "images", "window", *SCORE_COLUMNS)

@@ -64,7 +64,7 @@ def test_doing_nothing_measures_as_no_change():
 
 
 def test_the_shipped_model_meets_its_targets_at_quarter_dose():
-    for result in assess(doses=[0.25], repeats=32):
+    for result in assess(doses=[0.25]):
         old, new = result.noisy, result.denoised
         loss = {
             hu: 1 - t.half_per_mm / old.transfer[hu].half_per_mm for hu, t in new.transfer.items()

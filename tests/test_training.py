@@ -11,6 +11,9 @@ from ctqfm.flow.model import Design
 from ctqfm.training import TrainingConfig, train
 from ctqfm.training.cases import Case, draw_cases, find_cases, split_by_patient
 from ctqfm.training.examples import Examples
+from ctqfm.training.lesions import random_lesions
+from ctqfm.training.loss import squared_bias
+from ctqfm.training.optimiser import orthogonal
 
 TINY = TrainingConfig(
     network=Design((16, 16), (1, 1)),
@@ -33,13 +36,14 @@ def routine(tmp_path):
     return tmp_path / "routine"
 
 
-def test_training_from_nothing_learns_to_denoise(routine, tmp_path):
+@pytest.mark.parametrize(("lesions", "loss"), [(0, 0.7), (30, 0.9)])
+def test_training_from_nothing_learns_to_denoise(routine, tmp_path, lesions, loss):
     config = dataclasses.replace(
-        TINY, steps=500, bank_steps=500, checkpoint_steps=500, learning_rate=0.01
+        TINY, steps=500, bank_steps=500, checkpoint_steps=500, learning_rate=0.01, lesions=lesions
     )
     model = train(config, routine, tmp_path / "model")
     noisy = small_scan(77, sigma_hu=40)
-    assert model.notes["validation_loss"] < 0.7
+    assert model.notes["validation_loss"] < loss
     assert rms(denoise(noisy, 0.8, model=model)[30:66, 30:66]) < 0.7 * rms(noisy[30:66, 30:66])
     assert b"SECRET" not in (tmp_path / "model").read_bytes()
     assert str(tmp_path).encode() not in (tmp_path / "model").read_bytes()
@@ -94,7 +98,7 @@ def test_a_pair_teaches_the_whole_noise_of_the_low_dose(tmp_path):
 def test_the_example_configs_start_from_the_shipped_model(ctqfm, routine, tmp_path, name):
     text = (Path(__file__).parents[1] / "configs" / f"{name}.yaml").read_text()
     (tmp_path / "short.yaml").write_text(
-        text.replace("steps: 4000", "steps: 3\nbatch: 2").replace("256", "2")
+        text.replace("4000\nbatch: 32", "3\nbatch: 2").replace("256", "2")
     )
     low, full = pairs(tmp_path)
     folders = ["--data", low, "--target", full] if name == "paired" else ["--data", routine]
@@ -121,3 +125,21 @@ def test_what_cannot_be_trained_on_is_refused(routine, tmp_path):
         train(TINY, series(tmp_path / "one"), tmp_path / "m")
     with pytest.raises(InputError, match="not a model"):
         train(TINY, routine, routine / "0_0", overwrite=True)
+
+
+@pytest.mark.parametrize("shape", [(3, 16, 144), (2, 64, 24)])
+def test_muons_steps_are_nearly_orthogonal(shape):
+    matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    assert torch.linalg.matrix_norm(orthogonal(matrices).float() - left @ right, 2).max() < 0.4
+
+
+def test_the_lesion_penalty_counts_bias_and_not_variance():
+    rng, ones = np.random.default_rng(0), torch.ones(64)
+    clean = torch.zeros(64, 1, 48, 48)
+    lesions = random_lesions(clean, 20 + clean[..., :1, :1], 0.7 * ones, 0.2 * ones, 30, rng)
+    noise = torch.from_numpy(rng.normal(size=(128, 1, 48, 48))).float()
+    faded = -0.3 * lesions.shape.repeat(2, 1, 1, 1)
+    bias = float(squared_bias(faded, lesions))
+    assert abs(squared_bias(noise, lesions)) < 0.1 * bias
+    assert float(squared_bias(faded + noise, lesions)) == pytest.approx(bias, rel=0.15)

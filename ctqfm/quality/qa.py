@@ -15,7 +15,7 @@ from ctqfm.noise import Spectrum
 from ctqfm.quality.observer import channel_outputs, detectability, resampled_detectability
 from ctqfm.quality.resolution import Transfer, task_transfer
 from ctqfm.quality.texture import noise_power_spectrum
-from ctqfm.simulation.inserts import PIXEL_MM, SIZE, Insert, on_ring, water_phantom
+from ctqfm.simulation.inserts import PIXEL_MM, SIZE, Insert, on_grid, on_ring, water_phantom
 from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, scanner_noise
 from ctqfm.slices import each_slice
 from ctqfm.workers import in_parallel
@@ -24,7 +24,7 @@ KERNELS = {"soft": (SOFT_KERNEL, 12.5), "sharp": (SHARP_KERNEL, 30.0)}
 """Each with its noise in HU at full dose."""
 
 DISKS = [(3.0, 14.0), (5.0, 7.0), (7.0, 5.0), (10.0, 3.0)]
-_FAINT = on_ring(DISKS * 3, 60)
+_FAINT = [on_grid(*disk) for disk in DISKS]
 _SMALL = on_ring([(10.0, hu) for hu in (-1000, -100, -30, 30, 100, 300, 900)], 30)
 _EDGES = on_ring([(25.0, hu) for hu in (30, 100, 300, 900)], 68, 0.3)
 _PATCH = 64
@@ -82,7 +82,7 @@ def assess(
         require_between("dose", dose, 0.001, 100)
     for strength in strengths:
         require_between("strength", strength, 0, 1)
-    require_between("repeats", repeats, 8, 1000)
+    require_between("repeats", repeats, 8, 256)
     loaded = load_model(model, "qfm-ct")
 
     def denoised(scans: np.ndarray, strength: float) -> np.ndarray:
@@ -90,7 +90,7 @@ def assess(
         return denoise(hu, PIXEL_MM, strength=strength, model=loaded).cpu().numpy()
 
     for name, (kernel, full_dose_hu) in KERNELS.items():
-        clean = np.stack([water_phantom(each, kernel) for each in ([], _SMALL + _EDGES, _FAINT)])
+        clean = np.stack([water_phantom(each, kernel) for each in ([], _SMALL + _EDGES, *_FAINT)])
         scan = partial(scanner_noise, next(each_slice(clean[0], PIXEL_MM)), kernel)
         fields = in_parallel(scan, np.random.default_rng(seed).spawn(repeats))
         noise = np.stack([field.numpy() for field, _ in fields])
@@ -114,8 +114,8 @@ def assess(
 def _measure(
     scans: np.ndarray, clean: np.ndarray, seed: int
 ) -> tuple[Measures, dict[float, np.ndarray]]:
-    """`scans` is `(3, repeats, rows, columns)`: water, inserts and faint disks, in equal noise."""
-    water, inserts, faint = scans
+    """`scans` is `(6, repeats, rows, columns)`: water, inserts and each disk, in equal noise."""
+    water, inserts, *faint = scans
     mean_water = water.mean(0)
     # Taking the water's scans off the inserts' cancels most of the noise that the mean has left.
     added = inserts.mean(0) - mean_water
@@ -126,7 +126,10 @@ def _measure(
     patches = np.concatenate(
         [noise[:, top : top + _PATCH, left : left + _PATCH] for top in corners for left in corners]
     )
-    outputs = {mm: [_outputs(images, mm) for images in (faint, water)] for mm, _ in DISKS}
+    outputs = {
+        disks[0].diameter_mm: _outputs(np.concatenate([images, water]), disks)
+        for images, disks in zip(faint, _FAINT, strict=True)
+    }
     draws = {mm: resampled_detectability(pair[0], pair[1], seed) for mm, pair in outputs.items()}
     measures = Measures(
         noise_hu=float(patches.std()),
@@ -139,9 +142,10 @@ def _measure(
     return measures, draws
 
 
-def _outputs(images: np.ndarray, diameter_mm: float) -> np.ndarray:
-    disks = [disk for disk in _FAINT if disk.diameter_mm == diameter_mm]
-    return np.concatenate([channel_outputs(images, disk, PIXEL_MM) for disk in disks])
+def _outputs(images: np.ndarray, disks: list[Insert]) -> np.ndarray:
+    """`(2, samples, channels)`, for the first and the second half of the images."""
+    outputs = np.stack([channel_outputs(images, disk, PIXEL_MM) for disk in disks], 1)
+    return outputs.reshape(2, -1, outputs.shape[-1])
 
 
 def _within(insert: Insert, share: float) -> np.ndarray:

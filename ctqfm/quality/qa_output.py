@@ -44,7 +44,7 @@ def _column(result: Assessment) -> dict[str, str]:
             for hu, each in new.transfer.items()
         },
         **{
-            f"d' at {mm:g} mm{name}": "{:.2f} ({:.2f}-{:.2f})".format(*values[mm])
+            f"d' at {mm:g} mm{name}": "{:.3f} ({:.2f}-{:.2f})".format(*values[mm])
             for mm in new.detectability
             for name, values in (
                 ("", new.detectability),

@@ -1,6 +1,7 @@
 """A water cylinder with round inserts, as a scanner's kernel shows it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -37,6 +38,16 @@ def on_ring(kinds: list[tuple[float, float]], radius_mm: float, turn: float = 0.
     ]
 
 
+def on_grid(diameter_mm: float, contrast_hu: float) -> list[Insert]:
+    """As many as fit in the middle 160 mm, too far apart to affect each other."""
+    step_mm = 4.5 * diameter_mm
+    places = step_mm * np.arange(-(80 // step_mm), 80 // step_mm + 1)
+    centres = [
+        (float(x), float(y)) for x in places for y in places if math.hypot(x, y) < 80 - diameter_mm
+    ]
+    return [Insert(diameter_mm, contrast_hu, centre) for centre in centres]
+
+
 def water_phantom(inserts: Iterable[Insert], kernel: Kernel) -> np.ndarray:
     """200 mm of water in air, as noise-free `(SIZE, SIZE)` HU.
 
@@ -46,12 +57,17 @@ def water_phantom(inserts: Iterable[Insert], kernel: Kernel) -> np.ndarray:
     down, right = np.fft.fftfreq(2 * SIZE, PIXEL_MM / 2), np.fft.rfftfreq(2 * SIZE, PIXEL_MM / 2)
     per_mm = np.hypot(down[:, None], right) + 1e-9
     transform = np.zeros(per_mm.shape, complex)
+    by_size = defaultdict(list)
     for insert in (Insert(200, -AIR_HU), *inserts):
-        radius = insert.diameter_mm / 2
-        x, y = np.add(insert.centre_mm, (SIZE - 1) / 2 * PIXEL_MM)
-        shift = np.outer(np.exp(-2j * math.pi * down * y), np.exp(-2j * math.pi * right * x))
+        by_size[insert.diameter_mm / 2].append((insert.contrast_hu, *insert.centre_mm))
+    for radius, disks in by_size.items():
+        contrast_hu, *centres = np.transpose(disks)
+        x, y = np.add(centres, (SIZE - 1) / 2 * PIXEL_MM)
+        rows, columns = (
+            np.exp(-2j * math.pi * np.outer(f, mm)) for f, mm in ((down, y), (right, x))
+        )
         transform += (
-            insert.contrast_hu * radius * j1(2 * math.pi * radius * per_mm) / per_mm * shift
+            (rows * contrast_hu) @ columns.T * radius * j1(2 * math.pi * radius * per_mm) / per_mm
         )
     transform *= kernel.response(per_mm) * np.exp(-2 * (math.pi * _FOCAL_BLUR_MM * per_mm) ** 2)
     return (AIR_HU + np.fft.irfft2(transform)[::2, ::2] / (PIXEL_MM / 2) ** 2).astype(np.float32)
