@@ -115,11 +115,15 @@ def peers(work, side, device):
     }
 
 
+def ratio(value):
+    return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2}f}x"
+
+
 def cell(timed, peer):
     """ms a slice and the speed-up at each count. A count that would take long gets a sample."""
     one = timed(1)
     one = min(one, timed(1)) if one < 2 else one
-    results, count, elapsed = [f"{1000 * one:.0f} ({peer / one:.2g}x)"], 1, one
+    results, count, elapsed = [f"{1000 * one:.0f} ({ratio(peer / one)})"], 1, one
     for wanted in COUNTS[1:]:
         # A whole process spends its first slice's time on starting.
         each = elapsed / count if count > 1 or one > 3 else max(timed(8) - one, 0.01) / 7
@@ -128,7 +132,7 @@ def cell(timed, peer):
             break
         count, elapsed = fitting[-1], timed(fitting[-1])
         sample = f" of {count}" if count < wanted else ""
-        results.append(f"{1000 * elapsed / count:.1f} ({peer * count / elapsed:.3g}x){sample}")
+        results.append(f"{1000 * elapsed / count:.1f} ({ratio(peer * count / elapsed)}){sample}")
     return "; ".join(results)
 
 

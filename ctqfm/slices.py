@@ -16,6 +16,7 @@ from ctqfm.workers import in_parallel
 Image = TypeVar("Image", np.ndarray, Tensor)
 Array = np.ndarray | Tensor
 PixelSize = float | Sequence[float]
+Index = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ def all_finite(values: Tensor) -> bool:
 
 def each_slice(image: Array, pixel_mm: PixelSize, padding: Array | None = None) -> Iterator[Slice]:
     """The checked slices of an image or stack. Padding is detected unless a mask is given."""
+    return map(_slicer(image, pixel_mm, padding), np.ndindex(tuple(image.shape[:-2])))
+
+
+def _slicer(image: Array, pixel_mm: PixelSize, padding: Array | None) -> Callable[[Index], Slice]:
     shape = tuple(image.shape)
     if len(shape) < 2 or 0 in shape or not all(MIN_SIDE <= n <= MAX_SIDE for n in shape[-2:]):
         raise InputError(
@@ -72,33 +77,35 @@ def each_slice(image: Array, pixel_mm: PixelSize, padding: Array | None = None) 
     if padding is not None and tuple(padding.shape) != shape:
         raise InputError(f"padding has shape {tuple(padding.shape)}, the image {shape}")
     spacing = pixel_size(pixel_mm)
-    for index in np.ndindex(shape[:-2]):
+
+    def at(index: Index) -> Slice:
         hu = as_tensor(image[index]).contiguous()
         if not all_finite(hu):
             raise InputError("the image holds NaN or infinite values")
         found = find_padding(hu) if padding is None else torch.as_tensor(padding[index])
         mask = found.to(hu.device, torch.bool)
-        yield Slice(hu, hu.masked_fill(mask, AIR_HU), mask, spacing)
+        return Slice(hu, hu.masked_fill(mask, AIR_HU), mask, spacing)
+
+    return at
 
 
 def map_slices(
-    change: Callable[[Slice, np.random.Generator], Tensor],
+    function: Callable[[Slice, np.random.Generator], Tensor],
     image: Image,
     pixel_mm: PixelSize,
-    padding: Array | None,
+    padding: Array | None = None,
     seed: int | np.random.Generator = 0,
 ) -> Image:
-    """Add `change(slice, rng)` to each slice, except on its padding, which comes back exactly.
+    """`function(slice, rng)` in each slice's place.
 
     Each slice has a random stream of its own, so the slices can run side by side.
     """
-    slices, rng = each_slice(image, pixel_mm, padding), np.random.default_rng(seed)
-
-    def changed(job: tuple[Slice, np.random.Generator]) -> Tensor:
-        return job[0].changed_by(change(*job))
-
+    at, rng = _slicer(image, pixel_mm, padding), np.random.default_rng(seed)
     device = image.device if isinstance(image, Tensor) else "cpu"
     result = torch.empty(tuple(image.shape), dtype=torch.float32, device=device)
-    for index, one in enumerate(in_parallel(changed, ((s, rng.spawn(1)[0]) for s in slices))):
-        result.view(-1, *one.shape)[index] = one
+
+    def made(job: tuple[Index, np.random.Generator]) -> None:
+        result[job[0]] = function(at(job[0]), job[1])
+
+    list(in_parallel(made, ((index, rng.spawn(1)[0]) for index in np.ndindex(result.shape[:-2]))))
     return same_kind(result, image)

@@ -12,6 +12,7 @@ import numpy as np
 import pydicom
 import pytest
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 
 from ctqfm import body_phantom
 from ctqfm.io.files import RECORD_NAME
@@ -160,6 +161,13 @@ def enhanced(frames, slopes):
         **kind,
         **dict.fromkeys([*moved.split(), "RescaleIntercept", "KVP", "WindowCenter", "WindowWidth"]),
     )
+
+
+def encoded(syntax, encode, hu, **attributes):
+    dataset = ct(hu, intercept=-2048, dtype="<u2", **attributes)
+    dataset.add_new("PixelData", "OB", encapsulate([encode(dataset.pixel_array)]))
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
 
 
 def save(dataset, path):

@@ -16,11 +16,11 @@ import pydicom
 import pytest
 from pydicom import uid
 from pydicom.data import get_testdata_file
-from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 from scans import (
     contents,
     ct,
+    encoded,
     enhanced,
     free_port,
     hu_of,
@@ -47,13 +47,6 @@ NAMES = {
     "latin": ("ISO_IR 100", "Müller^Jürgen", "Thorax Übersicht"),
     "japanese": (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "胸部"),
 }
-
-
-def encoded(syntax, encode, hu):
-    dataset = ct(hu, intercept=-2048, dtype="<u2")
-    dataset.add_new("PixelData", "OB", encapsulate([encode(dataset.pixel_array)]))
-    dataset.file_meta.TransferSyntaxUID = syntax
-    return dataset
 
 
 def compressed(hu):

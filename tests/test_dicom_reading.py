@@ -1,5 +1,8 @@
 """Files as scanners and archives really store them."""
 
+from functools import partial
+
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -8,6 +11,7 @@ from scans import (
     changed,
     contents,
     ct,
+    encoded,
     enhanced,
     hu_of,
     item,
@@ -91,9 +95,8 @@ def test_every_transfer_syntax_gives_the_same_file(denoised, tmp_path, command):
 
 
 def test_jpeg_2000_is_read_and_a_lossy_mark_stays(denoised):
-    dataset = ct(HU, LossyImageCompression="01")
-    dataset.compress(uid.JPEG2000Lossless)
-    output = denoised(dataset)
+    encode = partial(imagecodecs.jpeg2k_encode, codecformat="j2k")
+    output = denoised(encoded(uid.JPEG2000Lossless, encode, HU, LossyImageCompression="01"))
     assert np.abs(hu_of(output) - denoise(HU, 0.8)).max() <= 0.501
     assert pydicom.dcmread(output).LossyImageCompression == "01"
 

@@ -18,6 +18,7 @@ from ctqfm.transforms import (
     SimulateLowDose,
     SimulateLowDosed,
 )
+from ctqfm.workers import on_one_thread
 
 
 def oblong_series(folder, step_mm=2.0, **attributes):
@@ -65,7 +66,8 @@ def test_transforms_give_what_the_commands_give(ctqfm, tmp_path, channel, part):
     ctqfm("denoise", oblong_series(tmp_path / "in"), "-o", tmp_path / "out")
     load = LoadCT(ensure_channel_first=channel)
     image, written = load(tmp_path / "in" / part), load(tmp_path / "out" / part)
-    result = Denoise()(image)
+    with on_one_thread():  # as the command runs each slice, so that bfloat16 rounds alike
+        result = Denoise()(image)
     assert (result - written).abs().max() < 0.6
     assert torch.equal(result.affine, image.affine)
     expected = estimate_noise(hu_of(tmp_path / "in" / "0.dcm"), (0.9, 0.6)).map_hu

@@ -64,7 +64,7 @@ def run_pipeline(
         scheduler: the address of a dask.distributed scheduler whose workers do the work.
         report: whether to write an HTML report, or where to.
     """
-    plan = make_plan(pipeline, source, output, "cpu" if scheduler else device)
+    plan = _plan(pipeline, source, output, "cpu" if scheduler else device)
     folder = plan.output.path if plan.output.is_folder else None
     if scheduler and not folder:
         raise UsageError("a scheduler needs a folder as the output")
@@ -112,13 +112,13 @@ def surveyed(
     track: Track = untracked,
 ) -> Iterator[Survey]:
     """Survey the input and write nothing."""
-    plan = make_plan(pipeline, source, output, "cpu")
+    plan = _plan(pipeline, source, output, "cpu")
     found = _find(plan, Path(source), Summaries.of(plan, False, True), track)
     with open_record(plan.output.path if plan.output.is_folder else None, to_write=False) as record:
         yield Survey.of(plan, found, record)
 
 
-def make_plan(
+def _plan(
     pipeline: Pipeline | str | Path,
     source: str | Path,
     output: str | Path | None,

@@ -3,7 +3,6 @@
 import math
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
@@ -54,14 +53,13 @@ def denoise(
     check_settings(strength, sigma_hu, schedule)
     loaded = load_model(model, "qfm-ct")
 
-    def change(image: Slice, _: object) -> Tensor:
-        estimate = estimate_slice(image)
-        return denoising_change(image, estimate, loaded, strength, sigma_hu, schedule)
+    def denoised(image: Slice, _: object) -> Tensor:
+        return denoise_slice(image, estimate_slice(image), loaded, strength, sigma_hu, schedule)
 
-    return map_slices(change, hu, pixel_mm, padding)
+    return map_slices(denoised, hu, pixel_mm, padding)
 
 
-def denoising_change(
+def denoise_slice(
     image: Slice,
     estimate: NoiseEstimate,
     model: Model,
@@ -69,13 +67,12 @@ def denoising_change(
     sigma_hu: float | None,
     schedule: str,
 ) -> Tensor:
-    """What `denoise` adds to one slice."""
     sigma = estimate.certain_hu if sigma_hu is None else sigma_hu
     path = times(schedule, min(sigma, MAX_SIGMA_HU) / model.design.sigma_max_hu, strength)
     if sigma < MIN_SIGMA_HU or len(path) == 1:
-        return torch.zeros_like(image.hu)
+        return image.original
     flowed = _follow(image, estimate, model, path).masked_fill_(image.padding, 0)
-    return without_low_frequencies(flowed, image.pixel_mm, model.spared_per_mm)
+    return image.changed_by(without_low_frequencies(flowed, image.pixel_mm, model.spared_per_mm))
 
 
 def _follow(image: Slice, estimate: NoiseEstimate, model: Model, path: list[float]) -> Tensor:

@@ -37,9 +37,8 @@ def as_input_error(doing: str) -> Iterator[None]:
         cause = getattr(system, "strerror", None) or str(error)
         if getattr(system, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull(f"{doing}: {cause}") from error
-        cause = re.split(r"""b?['"]""", " ".join(cause.split("Traceback")[0].split()))[0][
-            :200
-        ].rstrip(" :")
+        line = " ".join(cause.split("Traceback")[0].split())
+        cause = re.split(r"""b?['"]""", line)[0][:200].rstrip(" :")
         raise InputError(f"{doing}: {cause or type(error).__name__}") from error
 
 

@@ -57,11 +57,11 @@ def simulate_photons(
     """
     check_photons(photons, gaussian_hu, electronic)
 
-    def change(image: Slice, rng: np.random.Generator) -> Tensor:
+    def rescanned(image: Slice, rng: np.random.Generator) -> Tensor:
         integrals, projector = line_integrals(image, geometry or Geometry())
         scanned = to_hu(projector.fbp(noisy_sinogram(integrals, photons, rng, electronic)))
         if gaussian_hu:
             scanned += gaussian_hu * normal(scanned.shape, rng, scanned.device)
-        return scanned - image.hu
+        return image.changed_by(scanned - image.hu)
 
-    return map_slices(change, hu, pixel_mm, padding, seed)
+    return map_slices(rescanned, hu, pixel_mm, padding, seed)

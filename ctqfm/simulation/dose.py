@@ -36,10 +36,10 @@ def reduce_dose(
     """
     check_dose(dose)
 
-    def change(image: Slice, rng: np.random.Generator) -> Tensor:
-        return added_noise(image, estimate_slice(image), dose, rng, geometry)
+    def reduced(image: Slice, rng: np.random.Generator) -> Tensor:
+        return image.changed_by(added_noise(image, estimate_slice(image), dose, rng, geometry))
 
-    return map_slices(change, hu, pixel_mm, padding, seed)
+    return map_slices(reduced, hu, pixel_mm, padding, seed)
 
 
 def added_noise(

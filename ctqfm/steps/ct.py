@@ -24,10 +24,9 @@ from ctqfm.steps.reconstruction import (
     derivations,
     model_hash,
     over_slices,
-    require_suffix,
 )
 from ctqfm.steps.sinograms import scan_slice, sidecar
-from ctqfm.steps.step import Conversion, Plane, Step, Views, describe, random_stream
+from ctqfm.steps.step import Conversion, Plane, Step, Views, describe, random_stream, require_suffix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +61,7 @@ class ReconstructCt(Reconstruct):
             return solve(*scan_slice(plane.image, rescan, rng), rescan, plane.identity)
 
         def write(file: File, targets: Sequence[Path]) -> None:
-            require_suffix(targets, SINOGRAM_SUFFIXES)
+            require_suffix(targets[0], SINOGRAM_SUFFIXES)
             values, projector, measured = _read_sinograms(file.path, scan, self.views)
             stack = values.reshape(-1, *values.shape[-2:])
             outputs = over_slices(

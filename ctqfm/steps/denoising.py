@@ -8,7 +8,7 @@ import torch
 
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.flow import load_model
-from ctqfm.flow.denoising import check_settings, denoising_change
+from ctqfm.flow.denoising import check_settings, denoise_slice
 from ctqfm.io.provenance import Derivation
 from ctqfm.steps.step import Plane, Step
 
@@ -28,10 +28,10 @@ class Denoise:
         model.network(device)
 
         def apply(plane: Plane) -> list[np.ndarray]:
-            change = denoising_change(
+            hu = denoise_slice(
                 plane.image, plane.noise, model, self.strength, self.sigma, self.schedule
             )
-            return [plane.image.changed_by(change).cpu().numpy()]
+            return [hu.cpu().numpy()]
 
         derivations = (self.derivation("QFM", model.digest, " HU"),)
         return Step(derivations=derivations, suffix="denoised", apply=apply, model=model.digest)

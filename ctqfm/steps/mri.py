@@ -23,9 +23,8 @@ from ctqfm.steps.reconstruction import (
     derivations,
     model_hash,
     over_slices,
-    require_suffix,
 )
-from ctqfm.steps.step import Conversion, Plane, Step, Views, random_stream
+from ctqfm.steps.step import Conversion, Plane, Step, Views, random_stream, require_suffix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +68,7 @@ class ReconstructMri(Reconstruct):
             return kspace, None if self.acceleration is None else mask_for(kspace.values)
 
         def write(file: File, targets: Sequence[Path]) -> None:
-            require_suffix(targets, KSPACE_SUFFIXES)
+            require_suffix(targets[0], KSPACE_SUFFIXES)
             kspace, taken = measured(file.path)
             for values in kspace.values:
                 checked_kspace(to_tensor(values), taken)

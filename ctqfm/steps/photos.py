@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ctqfm.errors import InputError
 from ctqfm.flow import denoise_photo, load_model
 from ctqfm.flow.photos import check_photo_settings
 from ctqfm.io.files import File, has_suffix
 from ctqfm.io.photos import PHOTO_SUFFIXES, read_photo
 from ctqfm.slices import as_tensor
 from ctqfm.steps.denoising import Denoise
-from ctqfm.steps.step import Conversion, Step, Views
+from ctqfm.steps.step import Conversion, Step, Views, require_suffix
 from ctqfm.workers import MAX_WORKERS, in_parallel
 
 _VALUES_IN_FLIGHT = 2**26
@@ -41,11 +40,8 @@ class DenoisePhotos(Denoise):
             return result.cpu().numpy()
 
         def write(file: File, targets: Sequence[Path]) -> None:
-            suffixes = (
-                PHOTO_SUFFIXES[:1] if has_suffix(file.name, (".png",)) else PHOTO_SUFFIXES[1:]
-            )
-            if not has_suffix(targets[0], suffixes):
-                raise InputError(f"its output {targets[0]} must end in {' or '.join(suffixes)}")
+            is_png = has_suffix(file.name, PHOTO_SUFFIXES[:1])
+            require_suffix(targets[0], PHOTO_SUFFIXES[:1] if is_png else PHOTO_SUFFIXES[1:])
             photo = read_photo(file.path)
             workers = min(_VALUES_IN_FLIGHT // photo.images[0].size, MAX_WORKERS) or 1
             photo.write(in_parallel(denoised, photo.images, workers), targets[0])

@@ -1,15 +1,14 @@
 """What the CT and MRI reconstruction steps share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ctqfm.defaults import SAMPLERS
-from ctqfm.errors import InputError
 from ctqfm.flow import Model
-from ctqfm.io.files import SPREAD_STEP, has_suffix
+from ctqfm.io.files import SPREAD_STEP
 from ctqfm.io.provenance import Derivation
 from ctqfm.posterior import Method, Posterior
 from ctqfm.posterior.sampler import Beta
@@ -66,8 +65,3 @@ def as_arrays(posterior: Posterior) -> list[np.ndarray]:
 def over_slices(work: Callable[[int], list[np.ndarray]], count: int) -> list[np.ndarray]:
     """Each output of `work(index)`, stacked over the slices."""
     return [np.stack(images) for images in zip(*in_parallel(work, range(count)), strict=True)]
-
-
-def require_suffix(targets: Sequence[Path], suffixes: tuple[str, ...]) -> None:
-    if not has_suffix(targets[0], suffixes):
-        raise InputError(f"its output {targets[0]} must end in {' or '.join(suffixes)}")

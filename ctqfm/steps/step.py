@@ -9,7 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from ctqfm.io.files import VOLUME_SUFFIXES, File
+from ctqfm.errors import InputError
+from ctqfm.io.files import VOLUME_SUFFIXES, File, has_suffix
 from ctqfm.io.images import is_image, is_volume
 from ctqfm.io.kinds import Modality
 from ctqfm.io.provenance import Derivation
@@ -103,6 +104,11 @@ class Recipe(Protocol):
 
     def build(self, seed: int, device: torch.device) -> Step:
         """Check the settings and load what they name."""
+
+
+def require_suffix(target: Path, suffixes: tuple[str, ...]) -> None:
+    if not has_suffix(target, suffixes):
+        raise InputError(f"its output {target} must end in {' or '.join(suffixes)}")
 
 
 def random_stream(*parts: object) -> np.random.Generator:

@@ -1,14 +1,12 @@
 """Estimate the noise map."""
 
-import torch
 from monai.config import KeysCollection
 from monai.transforms import Transform
 from torch import Tensor
 
 from ctqfm.noise import estimate_slice
-from ctqfm.slices import Image, PixelSize, each_slice
+from ctqfm.slices import Image, PixelSize, map_slices
 from ctqfm.transforms.layout import ForEachKey, in_plane
-from ctqfm.workers import in_parallel
 
 
 class EstimateNoise(Transform):
@@ -22,8 +20,7 @@ class EstimateNoise(Transform):
 
 
 def _maps(hu: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
-    maps = in_parallel(lambda image: estimate_slice(image).map_hu, each_slice(hu, pixel_mm))
-    return torch.stack(list(maps)).view(hu.shape)
+    return map_slices(lambda image, _: estimate_slice(image).map_hu, hu, pixel_mm)
 
 
 class EstimateNoised(ForEachKey):
