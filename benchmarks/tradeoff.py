@@ -55,7 +55,7 @@ def main():
         ]
         both = zip(measured["soft", strength], measured["sharp", strength], strict=True)
         psnr = np.mean([evaluate(*pair).psnr_db for pair in results])
-        rows.append([strength, *(f"{a:.0%} / {b:.0%}" for a, b in both), f"{psnr:.2f}"])
+        rows.append([strength, *(f"{a:z.0%} / {b:z.0%}" for a, b in both), f"{psnr:.2f}"])
     table(["Strength (soft / sharp)", *NAMES, "Mayo PSNR dB"], rows)
     levels = [
         r for r in assess(doses=[100, 17, 4, 1, 0.043], repeats=8) if 2.9 < r.noisy.noise_hu < 70

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ctqfm.filters import radial_frequency
 
-TRAINED_PER_MM = 0.125
+TRAINED_PER_MM = 0.14
 """The band's edge for a network that was trained to keep lesions."""
 
 UNTRAINED_PER_MM = 0.16

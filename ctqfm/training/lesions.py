@@ -10,7 +10,8 @@ from torch import Tensor
 RINGS = 21
 _SLICE_PIXELS = 140_000
 _RADIUS_MM = (1.2, 13.0)
-_FAINT = 1.5
+_FAINT, _PLAIN = 1.5, 6.5
+_SPECK_RADIUS_MM = 2.3
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ def random_lesions(
 ) -> Lesions:
     """Oval and lobed lesions for `(patches, 1, size, size)`, as dense as `each_slice` in a slice.
 
-    Their contrast follows the noise at low frequencies, and their blur the noise's grain.
+    Their contrast follows the noise at low frequencies, and their blur the noise's grain. One
+    that is both tiny and not plain looks like a peak of noise. It gets no ring and no faintness,
+    since a network that kept it would leave such peaks standing as false specks.
     """
     patches, size = len(clean), clean.shape[-1]
     count = max(round(each_slice * size**2 / _SLICE_PIXELS), 1)
@@ -61,8 +64,8 @@ def random_lesions(
     along = (x * turn.cos() + y * turn.sin()) / stretch
     across = (y * turn.cos() - x * turn.sin()) * stretch
     lobes = uniform(-0.2, 0.15).relu() * torch.sin(uniform(3, 6).floor() * along.atan2(across))
-    radius = uniform(*map(math.log, _RADIUS_MM)).exp() / pixel_mm * (1 + lobes)
-    past_edge = torch.hypot(along, across) - radius
+    radius_mm = uniform(*map(math.log, _RADIUS_MM)).exp()
+    past_edge = torch.hypot(along, across) - radius_mm / pixel_mm * (1 + lobes)
     blur = (0.17 / cycles * uniform(0.3, 1.1)).clamp(0.25, 1.5)
 
     host_hu = clean[torch.arange(patches).view(-1, 1, 1, 1), 0, row.long(), column.long()]
@@ -70,10 +73,11 @@ def random_lesions(
     sign = torch.where((uniform() < 0.45) | (host_hu < -500), 1, -1)
     contrast_hu = (sign * visibility * sigma_hu * 0.24 * pixel_mm / cycles).clamp(-900, 1500)
     present = host_hu > -960
+    guarded = present & ((radius_mm > _SPECK_RADIUS_MM) | (visibility > _PLAIN))
     ring = (3 * torch.asinh(past_edge / 1.5) + 15).clamp(min=1).long()
     return Lesions(
         torch.special.ndtr(-past_edge / blur) * present,
         contrast_hu,
-        ring * ((ring < RINGS) & present),
-        (_FAINT / visibility).clamp(max=1).square(),
+        ring * ((ring < RINGS) & guarded),
+        (_FAINT / visibility).clamp(max=1).square() * guarded,
     )

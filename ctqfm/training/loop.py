@@ -5,7 +5,7 @@ import json
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -174,4 +174,5 @@ def _validation_batches(
 
 @torch.no_grad()
 def _validate(network: UNet, batches: list[Batch]) -> float:
-    return float(np.mean([flow_loss(network, b).item() for b in batches]))
+    """Without the penalties, so that 1 is doing nothing."""
+    return float(np.mean([flow_loss(network, replace(b, lesions=None)).item() for b in batches]))

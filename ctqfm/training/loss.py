@@ -1,6 +1,7 @@
-"""The flow-matching loss, and a penalty on what the network does to lesions on average."""
+"""The flow-matching loss, and penalties for fading a real lesion or drawing a false one."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.devices import network_dtype
@@ -10,7 +11,8 @@ from ctqfm.flow.sparing import TRAINED_PER_MM, without_low_frequencies
 from ctqfm.training.bank import Batch
 from ctqfm.training.lesions import RINGS, Lesions
 
-_EDGE_WEIGHT, _CONTRAST_WEIGHT = 15.0, 120.0
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 15.0, 160.0, 12.0
+_FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
 
 
 def flow_loss(network: UNet, batch: Batch) -> Tensor:
@@ -24,8 +26,21 @@ def flow_loss(network: UNet, batch: Batch) -> Tensor:
     total = (batch.weight * error.square()).sum()
     if batch.lesions:
         spared = TRAINED_PER_MM * batch.pixel_mm.view(-1, 1, 1, 1)
-        total = total + squared_bias(without_low_frequencies(error, (1, 1), spared), batch.lesions)
+        error = without_low_frequencies(error, (1, 1), spared)
+        total = total + squared_bias(error, batch.lesions) + specks(error, batch)
     return total / batch.weight.sum()
+
+
+def specks(error: Tensor, batch: Batch) -> Tensor:
+    """The squared excess of large errors where the clean image is flat."""
+
+    def blurred(values: Tensor) -> Tensor:
+        return F.avg_pool2d(values, 5, 1, 2, count_include_pad=False)
+
+    clean, sigma_hu = batch.clean.chunk(2)[0], batch.sigma_hu.chunk(2)[0]
+    flat = blurred((clean - blurred(clean)).square()) < (_FLAT_SIGMAS * sigma_hu).square()
+    excess = (error.abs() - _SPECK_SIGMAS).relu().square()
+    return _SPECK_WEIGHT * (batch.weight * flat.repeat(2, 1, 1, 1) * excess).sum()
 
 
 def squared_bias(error: Tensor, lesions: Lesions) -> Tensor:
