@@ -42,18 +42,17 @@ def scaling(work, start_up):
         yield [count, f"{each_ms:.1f}", f"{memory:.2f}", f"{(rerun - start_up) / scan:.2f}"]
 
 
-def killed(source, output, start_up):
-    """How many kills found a result that differed from the unbroken run's."""
-    whole, rng, wrong = (
-        results(source.with_name(f"{source.name}_denoised")),
-        np.random.default_rng(0),
-        0,
-    )
+def killed(source, output):
+    """Each run is killed at a random moment after it has begun to write."""
+    whole = results(source.with_name(f"{source.name}_denoised"))
+    rng, wrong, written = np.random.default_rng(0), 0, {}
     for _ in range(KILLS):
         with subprocess.Popen(
             [sys.executable, "-m", "ctqfm", "denoise", source, "-o", output]
         ) as run:
-            time.sleep(start_up * rng.uniform(0.8, 1.8))
+            while run.poll() is None and len([*output.rglob("*.dcm")]) == len(written):
+                time.sleep(0.1)
+            time.sleep(rng.uniform(0, 1))
             run.kill()
         written = {name: data for name, data in results(output).items() if name.suffix == ".dcm"}
         wrong += not written.items() <= whole.items()
@@ -68,4 +67,4 @@ if __name__ == "__main__":
         start_up = min(command("denoise", archive(work / f"one{i}", 1))[0] for i in range(3))
         heading = ["Files", "ms a file", "Peak GB", "Idle rerun over one header scan"]
         table(heading, list(scaling(work, start_up)))
-        killed(work / "2000", work / "killed", start_up)
+        killed(work / "2000", work / "killed")

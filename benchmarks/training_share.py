@@ -1,11 +1,7 @@
-"""The share of training that the network's forward and backward passes take.
-
-The run is a fifth of `configs/fine-tune.yaml`, with its bank of slices shrunk to match.
-"""
+"""The share of a whole fine-tuning run that the forward and backward passes take."""
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -17,12 +13,11 @@ from ctqfm.flow.network import UNet
 from ctqfm.io.settings_file import read_settings
 from ctqfm.training import TrainingConfig, train
 
-CONFIG, SHRINK = Path(__file__).parents[1] / "configs/fine-tune.yaml", 5
+CONFIG = Path(__file__).parents[1] / "configs/fine-tune.yaml"
 
 
 def main(device="cpu"):
-    whole, inside = read_settings(CONFIG, TrainingConfig), []
-    config = replace(whole, steps=whole.steps // SHRINK, bank_slices=whole.bank_slices // SHRINK)
+    config, inside = read_settings(CONFIG, TrainingConfig), []
 
     def timed(function):
         def call(*arguments):

@@ -37,8 +37,10 @@ def specks(error: Tensor, batch: Batch) -> Tensor:
     def blurred(values: Tensor) -> Tensor:
         return F.avg_pool2d(values, 5, 1, 2, count_include_pad=False)
 
-    clean, sigma_hu = batch.clean.chunk(2)[0], batch.sigma_hu.chunk(2)[0]
-    flat = blurred((clean - blurred(clean)).square()) < (_FLAT_SIGMAS * sigma_hu).square()
+    # Pooling is many times faster with the patches as channels, last in memory.
+    clean = batch.clean.chunk(2)[0].transpose(0, 1).contiguous(memory_format=torch.channels_last)
+    detail = blurred((clean - blurred(clean)).square()).transpose(0, 1)
+    flat = detail < (_FLAT_SIGMAS * batch.sigma_hu.chunk(2)[0]).square()
     excess = (error.abs() - _SPECK_SIGMAS).relu().square()
     return _SPECK_WEIGHT * (batch.weight * flat.repeat(2, 1, 1, 1) * excess).sum()
 
