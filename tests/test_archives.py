@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import urllib.request
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -207,11 +208,26 @@ def test_2000_damaged_files_are_each_processed_or_named(tmp_path):
     assert len(contents(out)) > 200
 
 
+def deflated_bomb(path):
+    """It claims 4 GB of pixels, and holds them in 4 MB."""
+    dataset = ct(Rows=2**15, Columns=2**16 - 1, PixelData=b"")
+    dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    whole = save(dataset, path).read_bytes()
+    start = 144 + int.from_bytes(whole[140:144], "little")
+    header = zlib.decompress(whole[start:], -15)[:-4] + struct.pack("<I", 2**32 - 2**16)
+    packer = zlib.compressobj(wbits=-15)
+    first, zeros = (
+        packer.compress(part) + packer.flush(zlib.Z_FULL_FLUSH) for part in (header, bytes(2**20))
+    )
+    path.write_bytes(whole[:start] + first + zeros * 2**12 + packer.flush())
+
+
 def test_enormous_claims_are_refused_within_2_gb(tmp_path):
     source, hu = tmp_path / "in", small_scan()
     save(ct(Rows=65535, Columns=65535), source / "sides")
     save(ct(NumberOfFrames=10**9), source / "frames")
     save(ct(Rows=4096, Columns=4096, NumberOfFrames=32), source / "short")
+    deflated_bomb(source / "deflated")
     for index, dataset in enumerate(compressed(hu)):
         old, new = (struct.pack(">II" if index == 1 else ">HH", n, n) for n in (96, 60_000))
         dataset.PixelData = dataset.PixelData.replace(old, new)
@@ -219,8 +235,9 @@ def test_enormous_claims_are_refused_within_2_gb(tmp_path):
     with process("denoise", source, "-o", tmp_path / "out", preexec_fn=capped) as running:
         running.communicate(timeout=60)
     reasons = {name: line["reason"] for name, line in states(tmp_path / "out").items()}
-    assert (running.returncode, len(reasons)) == (1, 6)
-    assert "4096" in reasons["sides"] and "limit" in reasons["frames"]
+    assert (running.returncode, len(reasons)) == (1, 7)
+    assert "4096" in reasons["sides"] and "4096" in reasons["deflated"]
+    assert "limit" in reasons["frames"]
     assert not any("memory" in reason for reason in reasons.values())
 
 

@@ -1,8 +1,10 @@
 """Open a DICOM file, and look attributes up wherever a classic or an enhanced image keeps them."""
 
 import errno
+import io
 import math
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +12,13 @@ from typing import Any
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 
 from ctqfm.errors import DiskFull, InputError
+from ctqfm.units import MAX_PIXELS
 
+_MAX_DEFLATED_HEADER_BYTES = 2**26
 _IMPLIED_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -58,7 +63,18 @@ def is_dicom(path: Path) -> bool:
 
 
 def open_dataset(path: Path, *, pixels: bool) -> Dataset:
-    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
+    with path.open("rb") as file:
+        read_preamble(file, force=True)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            # pydicom would inflate it all, to a thousand times its size, before reading a tag.
+            most = _MAX_DEFLATED_HEADER_BYTES + 2 * MAX_PIXELS * pixels
+            body = io.BytesIO(zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), most))
+            dataset = pydicom.dcmread(body, force=True, stop_before_pixels=not pixels)
+            dataset.file_meta.update(meta)
+        else:
+            file.seek(0)
+            dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not pixels)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = _IMPLIED_SYNTAX[bool(implicit), bool(little_endian)]

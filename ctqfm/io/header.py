@@ -11,10 +11,9 @@ from pydicom import Dataset
 from ctqfm.errors import InputError
 from ctqfm.io.dataset import frame_count, numbers, of_frame, text
 from ctqfm.io.files import File
-from ctqfm.units import MAX_SIDE, MIN_SIDE
+from ctqfm.units import MAX_PIXELS, MAX_SIDE, MIN_SIDE
 
 MANUFACTURER = "ctqfm"
-MAX_PIXELS = 2**29
 _PLACEHOLDER = re.compile(r"anon(ymous|ymi[sz]ed)?|unknown|none", re.IGNORECASE)
 _MAYO_DOSE = re.compile(r"(?<=^L\d{3})_[FQ]D.*")
 

@@ -15,8 +15,7 @@ from ctqfm.errors import InputError
 from ctqfm.io.atomic import atomic_file
 from ctqfm.io.dataset import as_input_error
 from ctqfm.io.files import has_suffix
-from ctqfm.io.header import MAX_PIXELS
-from ctqfm.units import MAX_PHOTO_SIDE, MIN_SIDE
+from ctqfm.units import MAX_PHOTO_SIDE, MAX_PIXELS, MIN_SIDE
 
 PHOTO_SUFFIXES = (".png", ".tif", ".tiff")
 _PNG_HEAD = 33  # the signature and IHDR
