@@ -1,5 +1,9 @@
-"""The share of a whole fine-tuning run that the forward and backward passes take."""
+"""The share of a whole training run that the forward and backward passes take.
 
+`training_share.py CONFIG` runs another config than fine-tuning's.
+"""
+
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,8 +20,8 @@ from ctqfm.training import TrainingConfig, train
 CONFIG = Path(__file__).parents[1] / "configs/fine-tune.yaml"
 
 
-def main(device="cpu"):
-    config, inside = read_settings(CONFIG, TrainingConfig), []
+def main(device, path=CONFIG):
+    config, inside = read_settings(path, TrainingConfig), []
 
     def timed(function):
         def call(*arguments):
@@ -43,4 +47,4 @@ def main(device="cpu"):
 
 
 if __name__ == "__main__":
-    main()
+    main("cpu", *map(Path, sys.argv[1:]))
