@@ -24,7 +24,7 @@ LAYERS = [
 ]
 
 
-def test_a_built_wheel_denoises_outside_the_checkout(tmp_path):
+def test_a_built_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
     def python(*arguments, **environment):
         command = [sys.executable, *arguments]
         return subprocess.check_output(
@@ -40,6 +40,16 @@ def test_a_built_wheel_denoises_outside_the_checkout(tmp_path):
     assert python("-c", "import ctqfm; print(ctqfm.__file__)", PYTHONPATH=site).startswith(site)
     python("-m", "ctqfm", "denoise", series(tmp_path / "in"), PYTHONPATH=site)
     assert len(list((tmp_path / "in_denoised").glob("*.dcm"))) == 3
+
+    # The second home is a file, so that nobody can write below it.
+    for name, home in (("home", tmp_path / "home"), ("temporary", tmp_path / "source/LICENSE")):
+        (tmp_path / name).mkdir()
+        places = {"HOME": str(home), "TMPDIR": str(tmp_path / "temporary"), "PYTHONPATH": site}
+        places |= {"XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": "", "NUMBA_DEBUG_CACHE": "1"}
+        runs = [python("-m", "ctqfm", "demo", "-o", f"{name}{i}", **places) for i in range(2)]
+        assert ["data saved" in run for run in runs] == [True, False]
+        assert any((tmp_path / name).rglob("*.nbi"))
+    assert not any(Path(site).rglob("*.nbi"))
 
 
 def test_a_package_imports_only_those_before_it():

@@ -45,7 +45,10 @@ def phased_maps(kspace: Tensor, mask: Tensor) -> Tensor:
 
 
 def _espirit(kspace: Tensor, width: int) -> Tensor:
-    from sigpy.mri.app import EspiritCalib
+    from ctqfm.physics.compiled import own_cache
+
+    with own_cache():  # SigPy fails to import if Numba finds nowhere to cache
+        from sigpy.mri.app import EspiritCalib
 
     width = min(width, _ESPIRIT_WIDTHS[-1])
     kernel = min(width // 2 - 1, 6)

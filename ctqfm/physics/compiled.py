@@ -7,7 +7,8 @@ tuple of float32, and `index` counts vectors from the start of a C-ordered array
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +20,35 @@ _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compiled once, and kept beside the source, in the user's cache, or in a temporary folder."""
+    with own_cache() as folder:
+        return numba.njit(function, cache=bool(folder), **_OPTIONS)
+
+
+@contextmanager
+def own_cache() -> Iterator[str]:
+    """Functions defined inside are cached outside the installed packages.
+
+    Beside the source, a cache would outlast an uninstall and hide a later editable install.
+    """
+    given = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = given or _cache_folder()
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:
-        folder = Path(tempfile.gettempdir()) / f"ctqfm-numba-{os.getuid()}"
-        folder.mkdir(0o700, exist_ok=True)
-        # Numba unpickles its cache, so another user's folder must not be trusted.
-        if folder.lstat().st_uid != os.getuid():
-            return numba.njit(function, **_OPTIONS)
-        numba.config.CACHE_DIR = str(folder)
-        return numba.njit(function, cache=True, **_OPTIONS)
+        yield numba.config.CACHE_DIR
+    finally:
+        numba.config.CACHE_DIR = given
+
+
+def _cache_folder() -> str:
+    """The user's cache or, for one who has no home to write to, a temporary folder."""
+    with suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ctqfm"
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    folder = Path(tempfile.gettempdir()) / f"ctqfm-numba-{os.getuid()}"
+    folder.mkdir(0o700, exist_ok=True)
+    # Numba unpickles its cache, so another user's folder must not be trusted.
+    return str(folder) if folder.lstat().st_uid == os.getuid() else ""
 
 
 @intrinsic
