@@ -1,7 +1,8 @@
-# Denoise the thin-slice CT in an archive. The output mirrors the input.
-# Remove `select` to take every CT image; --dry-run shows what would be taken.
+# Denoise every CT image in an archive. The output mirrors the input.
+# To take only some series, uncomment `select`; --dry-run shows what would be taken.
 format: 1
-select:
-  thickness_mm: [0.3, 3]
+# select:
+#   body_part: [chest, abdomen]
+#   thickness_mm: [0.3, 3]
 steps:
   - denoise
