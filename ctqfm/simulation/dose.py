@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ctqfm.errors import InputError, require_between
@@ -37,21 +36,20 @@ def reduce_dose(
     check_dose(dose)
 
     def reduced(image: Slice, rng: np.random.Generator) -> Tensor:
-        return image.changed_by(added_noise(image, estimate_slice(image), dose, rng, geometry))
+        return reduce_slice(image, estimate_slice(image), dose, rng, geometry)
 
     return map_slices(reduced, hu, pixel_mm, padding, seed)
 
 
-def added_noise(
+def reduce_slice(
     image: Slice,
     estimate: NoiseEstimate,
     dose: float,
     rng: np.random.Generator,
     geometry: Geometry | None,
 ) -> Tensor:
-    """What `reduce_dose` adds to one slice."""
     if dose == 1:
-        return torch.zeros_like(image.hu)
+        return image.original
     # A real series may hold slices of little but clipped air, which must not fail.
     if estimate.sigma_hu == 0 and (image.hu > SOFT_TISSUE_HU[0]).float().mean() > 0.05:
         raise InputError(
@@ -59,4 +57,4 @@ def added_noise(
             "simulate it by a photon count instead"
         )
     field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
-    return math.sqrt(1 / dose - 1) * estimate.map_hu * field
+    return image.changed_by(math.sqrt(1 / dose - 1) * estimate.map_hu * field)

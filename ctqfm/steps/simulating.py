@@ -9,7 +9,7 @@ import torch
 from ctqfm.io.provenance import Derivation
 from ctqfm.physics.scan import Scan, read_scan
 from ctqfm.simulation import LowDose
-from ctqfm.simulation.dose import added_noise
+from ctqfm.simulation.dose import reduce_slice
 from ctqfm.steps.step import Plane, Step, describe, random_stream
 
 _ADDITION = ("113042", "Pixel by pixel addition")
@@ -39,8 +39,7 @@ class Simulate:
             if low_dose.dose is None:
                 hu = low_dose.apply(image.original, image.pixel_mm, seed=rng, padding=image.padding)
             else:
-                noise = added_noise(image, plane.noise, low_dose.dose, rng, low_dose.geometry)
-                hu = image.changed_by(noise)
+                hu = reduce_slice(image, plane.noise, low_dose.dose, rng, low_dose.geometry)
             return [hu.cpu().numpy()]
 
         return Step(derivations=(derivation,), suffix="simulated", apply=apply)
