@@ -10,10 +10,10 @@ import numpy as np
 from common import command, seconds, table
 
 from ctqfm import body_phantom, simulate_photons
-from ctqfm.io.files import RECORD_NAME
-from ctqfm.io.generated import generated_slice
-from ctqfm.io.search import find_images
-from ctqfm.io.writing import write_dataset
+from ctqfm.formats.source import RECORD_NAME
+from ctqfm.formats.dicom.generated import generated_slice
+from ctqfm.formats.search import find_sources
+from ctqfm.formats.dicom.writing import write_dataset
 
 KILLS, A_SERIES = 20, 100
 
@@ -37,7 +37,7 @@ def scaling(work, start_up):
     for count in (2_000, 20_000):
         source = archive(work / str(count), count)
         (first, memory), (rerun, _) = (command("denoise", source) for _ in range(2))
-        scan = seconds(lambda source=source: find_images(source), 1)
+        scan = seconds(lambda source=source: find_sources(source), 1)
         each_ms = 1000 * (first - start_up) / count
         yield [count, f"{each_ms:.1f}", f"{memory:.2f}", f"{(rerun - start_up) / scan:.2f}"]
 

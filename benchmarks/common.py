@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ctqfm.io.reading import DicomImage
-from ctqfm.io.search import find_images
+from ctqfm.formats.dicom.reading import DicomImage
+from ctqfm.formats.search import find_sources
 
 
 def data(part):
@@ -21,7 +21,7 @@ def data(part):
 def frames(folder):
     """`(header, first frame)` for each CT file."""
     return [
-        (header, DicomImage(header.path).frame(0)) for header in find_images(folder).require_all()
+        (header, DicomImage(header.path).frame(0)) for header in find_sources(folder).require_all()
     ]
 
 

@@ -8,7 +8,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ctqfm import denoise, reduce_dose
 from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, scanner_noise
-from ctqfm.slices import each_slice
+from ctqfm.series import as_slice
 
 # The host's HU after a 2-pixel blur, the mm of it needed around the centre, contrast, sizes.
 KINDS = {
@@ -35,7 +35,7 @@ def places(frame, host_hu, room_mm, rng):
 
 
 def low_doses(frame, rng):
-    (image,) = each_slice(frame.hu, frame.pixel_mm, frame.padding)
+    image = as_slice(frame.hu, frame.pixel_mm, frame.padding)
     return {
         "Soft, 25 HU": frame.hu + 25 * scanner_noise(image, SOFT_KERNEL, rng)[0].numpy(),
         "Sharp, 60 HU": frame.hu + 60 * scanner_noise(image, SHARP_KERNEL, rng)[0].numpy(),

@@ -14,7 +14,8 @@ from ctqfm.io.volumes import VolumeImage
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_kspace
 from ctqfm.simulation.acquisition import ROUTINE_PHOTONS, line_integrals, noisy_sinogram
-from ctqfm.slices import as_tensor, each_slice
+from ctqfm.series import as_slice
+from ctqfm.slices import as_tensor
 from ctqfm.workers import in_parallel
 
 CT_SUBJECTS = {
@@ -76,9 +77,9 @@ def ct_problems(part, views, size=512, each=1):
     problems = []
     for subject in CT_SUBJECTS[part]:
         for _, frame in spread_over(frames(data("ct/val") / subject), each):
-            (whole,) = each_slice(frame.hu, frame.pixel_mm, frame.padding)
+            whole = as_slice(frame.hu, frame.pixel_mm, frame.padding)
             hu = resize(whole.hu, (size, size), "area")
-            (image,) = each_slice(hu, frame.pixel_mm[0] * 512 / size, torch.zeros_like(hu))
+            image = as_slice(hu, frame.pixel_mm[0] * 512 / size, torch.zeros_like(hu))
             integrals, projector = line_integrals(
                 image, Geometry(views=views, columns=736 * size // 512)
             )

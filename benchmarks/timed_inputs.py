@@ -4,8 +4,8 @@ import numpy as np
 import pydicom
 from common import data, frames
 
-from ctqfm.io.generated import generated_slice
-from ctqfm.io.writing import write_dataset
+from ctqfm.formats.dicom.generated import generated_slice
+from ctqfm.formats.dicom.writing import write_dataset
 
 
 def slices_at(side):

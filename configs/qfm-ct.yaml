@@ -1,8 +1,16 @@
-# The shipped model's last stage, started with --init from the fifth.
+# The shipped denoiser. It starts from release 0.2.0's weights; the model card has the command.
 format: 1
-steps: 6000
-batch: 24
-learning_rate: 0.0005
+network:
+  widths: [32, 48, 64, 96]
+  blocks: [1, 2, 2, 2]
+  sigma_max_hu: 200
+  neighbours: 3
+steps: 24000
+batch: 18
+learning_rate: 0.0012
 noise_hu: [3, 200]
+lesions: 20
 clean_targets: true
-bank_slices: 768
+bank_slices: 900
+bank_steps: 8000
+validation_patients: [LUNGx-CT004, HCC-005, TCGA-17-Z011]

@@ -17,6 +17,12 @@ def resize(image: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tenso
     return F.interpolate(planes, tuple(shape), mode=mode).reshape(*image.shape[:-2], *shape)
 
 
+def halved(image: Tensor) -> Tensor:
+    """The means of 2x2 blocks. This is several times as fast as `avg_pool2d` on a CPU."""
+    rows = image[..., :-1:2, :] + image[..., 1::2, :]
+    return (rows[..., :-1:2] + rows[..., 1::2]) * 0.25
+
+
 def resample(image: Tensor, shape: Sequence[int]) -> Tensor:
     """Resample to `shape` over the same extent, keeping every frequency that both grids hold."""
     for size in shape:

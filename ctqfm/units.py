@@ -1,5 +1,11 @@
 """Units and limits that every layer shares."""
 
+from typing import Literal
+
+from ctqfm.errors import InputError
+
+Units = Literal["HU", "MR magnitude", "line integrals", "k-space", "grey levels"]
+
 AIR_HU = -1000.0
 SOFT_TISSUE_HU = (-200.0, 300.0)
 WATER_PER_MM = 0.0192
@@ -10,3 +16,16 @@ MAX_PHOTO_SIDE = 12_288
 MAX_PIXELS = 2**29
 MAX_PHOTONS = 1e15
 PIXEL_RANGE_MM = (0.001, 50.0)
+
+
+def require_size(frames: int, rows: int, columns: int) -> None:
+    """Refuse an image by its header, before any memory is taken for it."""
+    if not (min(rows, columns) >= MIN_SIDE and max(rows, columns) <= MAX_SIDE):
+        raise InputError(
+            f"the image is {rows} x {columns}; sides must be {MIN_SIDE} to {MAX_SIDE} pixels"
+        )
+    if not 0 < frames * rows * columns <= MAX_PIXELS:
+        raise InputError(
+            f"the header claims {frames} frames of {rows} x {columns}; "
+            f"the limit is {MAX_PIXELS:,} pixels a file"
+        )

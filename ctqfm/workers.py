@@ -30,7 +30,7 @@ def in_parallel(
     """
     stops: tuple[threading.Event, ...] = getattr(_thread, "stops", ())
     cores, jobs = torch.get_num_threads(), _until(stops, jobs)
-    first = list(islice(jobs, min(cores, limit)))
+    first = list(islice(jobs, min(cores, limit, MAX_WORKERS)))
     if len(first) <= 1:
         yield from map(function, chain(first, jobs))
         return
@@ -52,10 +52,10 @@ def in_parallel(
 
 
 @contextmanager
-def on_one_thread() -> Iterator[None]:
+def on_one_thread(wanted: bool = True) -> Iterator[None]:
     """Sums round differently when threads share them, so this makes a result repeat exactly."""
     cores = torch.get_num_threads()
-    if cores == 1:  # setting the count would empty oneDNN's cache
+    if cores == 1 or not wanted:  # setting the count would empty oneDNN's cache
         yield
         return
     torch.set_num_threads(1)

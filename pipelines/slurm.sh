@@ -15,6 +15,7 @@ address="tcp://$SLURMD_NODENAME:${CTQFM_PORT:-8786}"
 trap 'jobs -p | xargs -r kill' EXIT
 
 dask scheduler --host "$address" --no-dashboard --dashboard-address 127.0.0.1:0 &
-srun dask worker "$address" --nthreads "$SLURM_CPUS_PER_TASK" \
+# Some releases of SLURM do not pass the job's --cpus-per-task on to srun.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" dask worker "$address" --nthreads "$SLURM_CPUS_PER_TASK" \
   --no-dashboard --dashboard-address 127.0.0.1:0 &
 ctqfm run "$1" "$2" -o "$3" --scheduler "$address"

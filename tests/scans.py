@@ -15,16 +15,25 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from ctqfm import body_phantom
-from ctqfm.io.files import RECORD_NAME
-from ctqfm.io.generated import generated_slice
+from ctqfm.formats import CT_IMAGES, MR_IMAGES
+from ctqfm.formats.dicom.generated import generated_slice
+from ctqfm.formats.search import find_sources
+from ctqfm.formats.source import RECORD_NAME
+from ctqfm.series import as_slice
 from ctqfm.simulation.phantom import ellipse
 from ctqfm.simulation.scanners import SOFT_KERNEL, scanner_noise
-from ctqfm.slices import each_slice
 
 
 def with_noise(clean, pixel_mm, sigma_hu, kernel=SOFT_KERNEL, seed=0):
-    field, _ = scanner_noise(next(each_slice(clean, pixel_mm)), kernel, np.random.default_rng(seed))
+    field, _ = scanner_noise(as_slice(clean, pixel_mm), kernel, np.random.default_rng(seed))
     return clean + sigma_hu * field.numpy()
+
+
+def shared_noise(clean, pixel_mm, count, correlation, kernel=SOFT_KERNEL):
+    """Unit noise for a run of slices, with `correlation` between adjacent ones."""
+    fields = [with_noise(clean, pixel_mm, 1, kernel, seed) - clean for seed in range(count)]
+    lags = np.subtract.outer(np.arange(count), np.arange(count))
+    return np.tensordot(np.linalg.cholesky(correlation ** (lags**2.0)), fields, 1).astype("f4")
 
 
 def disk(shape, pixel_mm, radius_mm, centre_mm=(0, 0)):
@@ -186,6 +195,17 @@ def hu_of(path):
     """A classic image's HU, by pydicom alone."""
     dataset = pydicom.dcmread(path)
     return pydicom.pixels.apply_rescale(dataset.pixel_array, dataset)
+
+
+def opened(path, formats=CT_IMAGES + MR_IMAGES):
+    """A file as ctqfm reads it."""
+    (source,) = next(f.sources for each in formats if (f := find_sources(path, [each])).sources)
+    return source.format.open(source)
+
+
+def values_of(path):
+    """`(slices, rows, columns)` as ctqfm reads them."""
+    return np.stack([image.values.numpy() for image in opened(path)])
 
 
 def contents(folder):

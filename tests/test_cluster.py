@@ -10,7 +10,7 @@ import pytest
 import torch
 from scans import contents, free_port, process, series, states, wait_for
 
-from ctqfm.batch import cluster
+from ctqfm.engine import cluster
 
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 DASK = [sys.executable, "-m", "dask"]
@@ -50,7 +50,9 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(study, tmp_p
 
 
 def test_the_slurm_script_runs_with_a_stand_in_for_srun(study, tmp_path):
-    (tmp_path / "srun").write_text('#!/bin/sh\nexec "$@" --host 127.0.0.1\n')
+    (tmp_path / "srun").write_text(
+        '#!/bin/sh\n[ "$1" = --cpus-per-task=2 ] && shift && exec "$@" --host 127.0.0.1\n'
+    )
     (tmp_path / "srun").chmod(0o755)
     environment = os.environ | {
         "PATH": os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.defpath]),

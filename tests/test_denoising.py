@@ -12,8 +12,8 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 from ctqfm import InputError, body_phantom, denoise, load_model
 from ctqfm.flow import Model
 from ctqfm.quality import soft_tissue
+from ctqfm.series import as_slice
 from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, reformat_noise
-from ctqfm.slices import each_slice
 
 QUARTER_DOSE = pytest.mark.parametrize(
     ("kernel", "sigma_hu"), [(SOFT_KERNEL, 25), (SHARP_KERNEL, 60)], ids=["soft", "sharp"]
@@ -83,7 +83,7 @@ def test_a_coronal_reformat_is_denoised_evenly(thickness_mm):
     clean = np.full((600, 400), -1000, np.float32)
     clean[:, 40:360] = 40
     clean[40:220, 70:180] = clean[40:220, 220:330] = -850
-    image = next(each_slice(clean, 0.8))
+    image = as_slice(clean, 0.8)
     noise = 30 * reformat_noise(image, SOFT_KERNEL, thickness_mm, np.random.default_rng(0)).numpy()
     left = (denoise(clean + noise, 0.8) - clean)[240:600, 50:350]
     blocks = left.reshape(6, 60, 5, 60).std((1, 3)) / 30

@@ -21,10 +21,10 @@ from scans import (
     small_scan,
     tool,
     validation_errors,
+    values_of,
 )
 
 from ctqfm import denoise
-from ctqfm.io.reading import DicomImage
 
 HU = small_scan().clip(-1024)
 
@@ -65,7 +65,7 @@ def test_every_rescale_gives_the_same_hu(denoised, storage):
 def test_the_unused_bits_of_signed_12_bit_data_are_ignored(tmp_path):
     dataset = ct(HU, BitsStored=12, HighBit=11)
     dataset.PixelData = (HU.astype("<i2") & 0x0FFF).tobytes()
-    assert np.array_equal(DicomImage(save(dataset, tmp_path / "a.dcm")).frame(0).hu, HU)
+    assert np.array_equal(values_of(save(dataset, tmp_path / "a.dcm"))[0], HU)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_every_transfer_syntax_gives_the_same_file(denoised, tmp_path, command):
         pydicom.dcmread(pydicom.filebase.DicomBytesIO(expected)),
     )
     assert output.file_meta.TransferSyntaxUID == uid.ExplicitVRLittleEndian
-    assert (output.PixelData, output.SOPInstanceUID) == (plain.PixelData, plain.SOPInstanceUID)
+    assert output.PixelData == plain.PixelData
+    # dcmcjpeg also adds a note to the header, which makes it another image.
+    assert (output.SOPInstanceUID == plain.SOPInstanceUID) != command.startswith("dcmcjpeg")
     assert not validation_errors(tmp_path / "out.dcm") - validation_errors(tmp_path / "IM0001")
 
 

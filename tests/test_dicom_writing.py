@@ -71,18 +71,12 @@ def test_a_repeated_source_uid_gives_distinct_uids_and_noise(ctqfm, tmp_path):
     assert first.PixelData != second.PixelData
 
 
-def test_a_slices_noise_does_not_depend_on_its_neighbours_or_name(ctqfm, tmp_path):
+def test_a_slices_noise_does_not_depend_on_its_name(ctqfm, tmp_path):
     source = series(tmp_path / "in")
     ctqfm("simulate", source, "--dose", 0.25, "-o", tmp_path / "all")
-    ctqfm(
-        "simulate",
-        (source / "2.dcm").rename(tmp_path / "x"),
-        "--dose",
-        0.25,
-        "-o",
-        tmp_path / "one",
-    )
-    assert (tmp_path / "one").read_bytes() == (tmp_path / "all" / "2.dcm").read_bytes()
+    (source / "2.dcm").rename(source / "-x")
+    ctqfm("simulate", source, "--dose", 0.25, "-o", tmp_path / "renamed")
+    assert (tmp_path / "renamed/-x").read_bytes() == (tmp_path / "all/2.dcm").read_bytes()
 
 
 def test_a_simulation_drops_the_sources_exposure(ctqfm, tmp_path):

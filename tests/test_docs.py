@@ -24,6 +24,9 @@ def examples_files(tmp_path, monkeypatch):
     for name in ("series", "archive", "full_dose", "quarter_dose", "scans"):
         for patient in ("P1",) if name == "series" else ("P1", "P2"):
             series(Path(name, "" if patient == "P1" else patient), name=patient)
+    for path in Path("quarter_dose").rglob("*.dcm"):
+        patient = path.parent.name.replace("quarter_dose", "P1")
+        save(ct(small_scan(9, sigma_hu=50), int(path.stem), patient), path)
     save(ct(small_scan()), Path("slice.dcm"))
     np.save("kspace.npy", np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(small_scan() + 1100))))
     counts = np.random.default_rng(0).poisson((small_scan() + 1200) / 10)

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scans import abdomen, rms, small_scan, water, with_noise
+from scans import abdomen, disk, rms, shared_noise, small_scan, water, with_noise
 from scipy.ndimage import gaussian_filter
 from skimage.data import shepp_logan_phantom
 
 from ctqfm import body_phantom, estimate_noise, estimate_white_noise, simulate_photons
+from ctqfm.noise.sharing import noise_correlation
 from ctqfm.quality import soft_tissue
+from ctqfm.series import Spacing, as_series
 from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL
 
 KERNELS = pytest.mark.parametrize("kernel", [SOFT_KERNEL, SHARP_KERNEL], ids=["soft", "sharp"])
@@ -65,6 +67,45 @@ def test_a_crop_with_no_soft_tissue_gets_its_true_level(level_hu):
 )
 def test_a_noise_free_image_has_no_noise(clean):
     assert estimate_noise(clean, 0.7).sigma_hu < 1
+
+
+@KERNELS
+@pytest.mark.parametrize("label_mm", [0.02, 0.05, 0.1, 0.2, 0.35, 1.2, 2, 5])
+def test_the_stated_pixel_size_hardly_matters(kernel, label_mm):
+    noisy = np.rint(abdomen(30, kernel)[1])
+    expected = estimate_noise(noisy, 0.7).sigma_hu
+    assert estimate_noise(noisy, label_mm).sigma_hu == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("fill_hu", [0, 40, -1000])
+def test_a_constant_fill_is_left_out(fill_hu):
+    clean, noisy = abdomen(30)
+    inside = disk((512, 512), 0.7, 60, (-50, -10)) > 0.5
+    estimate = estimate_noise(np.where(inside, np.rint(noisy), fill_hu), 0.7)
+    assert estimate.sigma_hu == pytest.approx(rms((noisy - clean)[inside]), rel=0.1)
+    assert not estimate.map_hu[~inside].any()
+    padded = np.pad(np.rint(noisy), ((3, 200), (150, 150)), constant_values=fill_hu)
+    assert estimate_noise(padded, 0.7).sigma_hu == pytest.approx(30, rel=0.08)
+
+
+@pytest.mark.parametrize("sigma_hu", [1.5, 2, 2.5])
+def test_a_quiet_head_is_read_and_not_doubted(sigma_hu):
+    shape = (512, 512)
+    clean = 2000 * disk(shape, 0.45, 90) - 970 * disk(shape, 0.45, 83) - 1000
+    clean -= 25 * disk(shape, 0.45, 12, (15, 0)) - 8 * disk(shape, 0.45, 30, (-35, 20))
+    estimate = estimate_noise(np.rint(with_noise(clean, 0.45, sigma_hu)), 0.45)
+    assert estimate.certain_hu == pytest.approx(sigma_hu, rel=0.15)
+
+
+@KERNELS
+@pytest.mark.parametrize("correlation", [0, 0.3, 0.55, 0.8])
+def test_the_noise_that_neighbours_share_is_measured(kernel, correlation):
+    clean = body_phantom(256, 1.0)
+    noisy = np.rint(clean + 15 * shared_noise(clean, 1.0, 3, correlation, kernel))
+    (series,) = as_series(noisy, 1.0, Spacing(1))
+    assert [noise_correlation(series, i) for i in range(3)] == pytest.approx(
+        [correlation] * 3, abs=0.08
+    )
 
 
 def test_padding_and_metal_do_not_count_as_noise():

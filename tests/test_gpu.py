@@ -9,7 +9,8 @@ import torch
 from scans import abdomen, hu_of, rms, series
 
 import ctqfm as api
-from ctqfm.flow.batching import Batcher
+from ctqfm.flow.batching import BatchingUNet
+from ctqfm.flow.network import UNet
 from ctqfm.physics import to_attenuation
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_kspace
@@ -17,17 +18,18 @@ from ctqfm.physics.mri import to_kspace
 gpu = pytest.mark.gpu
 
 
-def test_waiting_slices_share_a_batch_and_get_their_own_results():
+def test_waiting_slices_share_a_batch_and_get_their_own_results(monkeypatch):
     batches = []
 
-    def forward(x):
+    def forward(_, x):
         batches.append(x)
         time.sleep(0.01)
         if x.shape[-1] == 3:
             raise MemoryError
         return 2 * x
 
-    batcher = Batcher(forward)
+    monkeypatch.setattr(UNet, "forward", forward)
+    batcher = BatchingUNet(2, 2, [4], [1])
     inputs = [torch.full((1, 2, 4, 4 + index % 2), float(index)) for index in range(32)]
     with ThreadPoolExecutor(16) as pool:
         failing = pool.submit(batcher, torch.zeros(1, 2, 4, 3))

@@ -15,11 +15,13 @@ LAYERS = [
     "simulation",
     "flow",
     "posterior",
+    "formats",
     "quality",
     "transforms",
     "training",
     "steps",
-    "batch",
+    "engine",
+    "jobs",
     "cli",
 ]
 
@@ -53,10 +55,11 @@ def test_a_built_wheel_works_outside_the_checkout_and_compiles_once(tmp_path):
 
 
 def test_a_package_imports_only_those_before_it():
-    for path in (ROOT / "ctqfm").glob("*/*.py"):
+    for path in (ROOT / "ctqfm").glob("*/**/*.py"):
         imports = [
             n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)
         ]
         used = {node.module.removeprefix("ctqfm.").split(".")[0] for node in imports}
-        assert not used & set(LAYERS[LAYERS.index(path.parent.name) + 1 :]), path
-        assert "pydicom" not in used or path.parent.name == "io", path
+        layer = path.relative_to(ROOT / "ctqfm").parts[0]
+        assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), path
+        assert "pydicom" not in used or path.parent.name == "dicom", path

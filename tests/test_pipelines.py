@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scans import contents, ct, record, save, series, small_scan, states
 
 import ctqfm as api
-from ctqfm.batch.pipeline_file import read_pipeline
+from ctqfm.engine.pipeline_file import read_pipeline
 
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 
@@ -110,14 +110,17 @@ def test_selection(run, tmp_path, select, taken):
         ("steps: [denoize]", "denoize: unknown step"),
         ("steps:\n- denoise:\n  strength: 1", "indented under it; found denoise, strength"),
         ("steps:\n- denoise: {strenght: 1}", "step 1: denoise: strenght: unknown key"),
-        ("steps:\n- denoise\n- simulate: {dose: [0.5, 25]}", "step 2: simulate: dose must be in"),
+        (
+            "steps:\n- simulate: {dose: 0.5}\n- simulate: {dose: [0.5, 25]}",
+            "step 2: simulate: dose must be in",
+        ),
         ("steps:\n- simulate: {dose: 25%}", "dose: Input should be a valid number"),
         ("steps:\n- simulate:\n    dose: 0,25", "dose: Input should be a valid number"),
         ("steps:\n- simulate: {dose: [0.5, .50]}", "dose: a value is listed twice"),
         ("steps:\n- simulate: {dose: []}", "dose: expected a value"),
         ("steps:\n- denoise: {model: absent}", "no such model file"),
         ("steps:\n- reconstruct: {method: best}", "method must be one of"),
-        ("steps: [denoise, denoise]", "denoised these images already"),
+        ("steps: [denoise, denoise]", "already denoised"),
         ("steps: [evaluate]", "no results to score"),
         ("steps:\n- denoise\n- evaluate: {window: lung}", "window must be"),
         ("select: {bodypart: x}\nsteps: [denoise]", "select: bodypart: unknown key"),
@@ -130,7 +133,8 @@ def test_selection(run, tmp_path, select, taken):
 )
 def test_a_bad_pipeline_is_refused_by_key_before_any_work(run, tmp_path, text, cause):
     series(tmp_path / "in", 1)
-    assert run(text).refused(1, "p.yaml", cause)
+    is_unreadable = any(word in cause for word in ("YAML", "no such", "format", "given twice"))
+    assert run(text).refused(1 if is_unreadable else 2, "p.yaml", cause)
     assert not (tmp_path / "out").exists()
 
 

@@ -1,4 +1,3 @@
-import astra
 import numpy as np
 import pytest
 import torch
@@ -39,6 +38,7 @@ def test_a_disk_gives_its_analytic_sinogram(beam, pixel_mm):
 
 @BEAMS
 def test_it_agrees_with_astras_own_geometry_and_cpu_projector(beam):
+    astra = pytest.importorskip("astra")
     projector = Projector(Geometry(beam=beam, views=40, columns=200), (96, 128), 2.0)
     image, geometry = disk((96, 128), 2, 50, (30, -20)), projector.geometry
     scan = (geometry.pitch_mm, geometry.columns, geometry.angles)
@@ -54,6 +54,7 @@ def test_it_agrees_with_astras_own_geometry_and_cpu_projector(beam):
 @BEAMS
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_astra_path_matches_the_numba_one(beam, device):
+    pytest.importorskip("astra")
     projector = Projector(Geometry(beam=beam, views=90, columns=300), (100, 128), (1.5, 1.0))
     kernels = AstraKernels(projector.geometry, (100, 128), (1.5, 1.0), torch.device(device))
     image = torch.from_numpy(disk((100, 128), (1.5, 1.0), 40, (10, 5)))

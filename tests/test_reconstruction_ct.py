@@ -115,7 +115,7 @@ def test_the_worked_example_of_the_conventions(ctqfm, tmp_path):
         (np.ones((10, 40), complex), [], 1, "must be real"),
         (np.array([{}]), [], 1, "cannot read"),
         (np.ones((10, 40)), ["--views", 11], 1, "cannot take 11 views"),
-        (np.ones((10, 40)), ["-o", "x.dcm"], 1, "must end in"),
+        (np.ones((10, 40)), ["-o", "x.dcm"], 2, "must end in"),
         (np.ones((10, 40)), ["--model", shipped("prior-mr")], 1, "needs a prior-ct"),
         (np.ones((10, 40)), ["--beta", 2], 2, "beta"),
         (np.ones((10, 40)), ["--method", "fbp", "--samples", 2], 2, "one answer"),

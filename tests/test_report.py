@@ -13,7 +13,7 @@ from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from ctqfm.physics.mri import to_kspace
-from ctqfm.posterior.plain import to_tensor
+from ctqfm.posterior.conversion import to_tensor
 from ctqfm.quality.report import Pair, Shown, write_report
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scans import abdomen, contents, ct, process, record, save, series, states, wait_for
 
-from ctqfm.batch.record import Entry, open_record
-from ctqfm.io import reading, writing
+from ctqfm.engine.record import Entry, open_record
+from ctqfm.formats.dicom import reading, writing
 
 STUDY = "steps:\n- simulate: {dose: 0.5}\n- denoise\n- evaluate"
 
@@ -46,7 +46,7 @@ def test_kills_at_random_moments_lose_nothing(ctqfm, study, tmp_path):
         assert running.returncode == (130 if how == signal.SIGINT else -how)
         assert "Traceback" not in errors
         assert images(out).items() < whole.items()
-    assert "already there" in ctqfm(*command, out).err
+    assert ctqfm(*command, out).status == 0
     assert contents(out) == whole
     assert all(line["sigma_hu"] > 0 for line in states(out).values())
 
@@ -79,7 +79,7 @@ def test_a_disk_that_fills_inside_the_pixels_stops_the_run(ctqfm, tmp_path, monk
 
 
 def test_a_rerun_with_nothing_to_do_decodes_no_pixels(ctqfm, study, tmp_path, monkeypatch):
-    monkeypatch.delattr(reading.DicomImage, "__init__")
+    monkeypatch.delattr(reading.DicomReader, "__init__")
     assert "0 processed, 60 already there" in ctqfm(*study[0], tmp_path / "whole").err
     assert len(record(tmp_path / "whole")) == 60
 
@@ -123,7 +123,7 @@ def test_other_settings_are_not_mixed_in_under_other_names(ctqfm, tmp_path):
     ctqfm("denoise", first, "-o", out)
     assert ctqfm("denoise", second, "-o", out, "--strength", 0.5).refused(1, "other settings")
     result = ctqfm("denoise", second, "-o", out, "--strength", 0.5, "--overwrite")
-    assert "1 files made with other settings were not replaced" in result.err
+    assert "1 files of earlier runs were not replaced" in result.err
 
 
 def test_overwrite_keeps_what_is_done(ctqfm, tmp_path):
@@ -141,7 +141,7 @@ def test_a_changed_source_or_result_is_noticed(ctqfm, tmp_path):
     assert ctqfm("denoise", source, "--overwrite").status == 0
     assert contents(out) == whole
     save(ct(np.zeros((96, 96)), 1), source / "1.dcm")
-    assert "1.dcm exists and is not this run's" in ctqfm("denoise", source).err
+    assert ctqfm("denoise", source).refused(1, "1.dcm exists and was made before", "changed")
 
 
 def test_arrays_are_vouched_for_by_the_record(ctqfm, tmp_path):

@@ -15,8 +15,8 @@ from ctqfm.physics import image_operators as problems
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import mri_operator
 from ctqfm.physics.operators import pixel_space, ray_transform
+from ctqfm.posterior.conversion import inner, plain_pair, to_tensor
 from ctqfm.posterior.measurement import Measurement
-from ctqfm.posterior.plain import inner, plain_pair, to_tensor
 from ctqfm.posterior.sampler import transport
 
 SHAPE = (8, 12)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scans import abdomen, disk, outside_circle, rms, small_scan, water
+from scans import abdomen, disk, outside_circle, rms, shared_noise, small_scan, water, with_noise
 from scipy.ndimage import gaussian_filter
 
 from ctqfm import Geometry, InputError, reduce_dose, simulate_photons
@@ -59,11 +59,42 @@ def test_added_noise_has_the_scans_own_level_and_texture(kernel, dose, geometry)
         (routine - clean) * tissue,
         (reduce_dose(routine, 0.7, dose, seed=1, geometry=geometry) - routine) * tissue,
     )
-    assert rms(added) / rms(own) == pytest.approx(np.sqrt(1 / dose - 1), rel=0.06)
+    # The excess is the detector's noise, which grows as the dose falls.
+    assert 0.97 < rms(added) / rms(own) / np.sqrt(1 / dose - 1) < 1.05 + 0.012 / dose
     assert neighbour_correlation(added) == pytest.approx(neighbour_correlation(own), abs=0.06)
     assert abs(added[tissue].mean()) < 0.2
     local = np.sqrt(gaussian_filter(added**2, 20) / gaussian_filter(own**2, 20).clip(1e-9))
     assert local[tissue].std() < 0.08 * local[tissue].mean()
+
+
+def test_electronic_noise_adds_to_a_large_patients_level_alone():
+    excess = []
+    for width_mm in (150, 440):
+        pixel_mm = width_mm / 400
+        clean = water((400, 400), pixel_mm)
+        routine = with_noise(clean, pixel_mm, 15)
+        added = reduce_dose(routine, pixel_mm, 0.25) - routine
+        excess.append(rms(added[clean == 0]) / rms((routine - clean)[clean == 0]) / 3**0.5)
+    assert excess[0] == pytest.approx(1, abs=0.05)
+    assert 1.1 < excess[1] < 1.45
+
+
+@pytest.mark.parametrize("correlation", [0, 0.35, 0.75])
+def test_neighbours_share_added_noise_as_they_share_their_own(correlation):
+    clean = water((160, 160))
+    routine = clean + 15 * shared_noise(clean, 0.8, 8, correlation)
+    added = (reduce_dose(routine, 0.8, 0.25, spacing_mm=1) - routine)[:, clean == 0]
+    assert np.diag(np.corrcoef(added), 1) == pytest.approx([correlation] * 7, abs=0.1)
+    assert added.std(1) == pytest.approx([15 * 3**0.5] * 8, rel=0.1)
+
+
+def test_a_filled_slice_or_part_is_left_alone():
+    inside = disk((96, 96), 0.8, 25) > 0.5
+    stack = np.stack([small_scan(), np.zeros((96, 96)), (small_scan(1) + 50) * inside])
+    added = reduce_dose(stack, 0.8, 0.25, spacing_mm=1) - stack
+    assert not added[1].any()
+    assert not added[2][~inside].any()
+    assert rms(added[2][inside]) == pytest.approx(25 * 3**0.5, rel=0.2)
 
 
 def test_full_dose_changes_nothing():

@@ -1,32 +1,67 @@
 """Model files and YAML files."""
 
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from scans import ct, rms, save, small_scan
 
-from ctqfm import Geometry, InputError, load_model
+from ctqfm import Geometry, InputError, denoise, load_model
 from ctqfm.flow.model import shipped
 from ctqfm.io.settings_file import read_settings
-from ctqfm.training import TrainingConfig
+from ctqfm.training import TrainingConfig, train
 
 SHIPPED = shipped("qfm-ct")
 CONFIGS = Path(__file__).parents[1] / "configs"
+STORED = Path(__file__).parent / "stored" / "0.2.0"
+
+
+def test_a_model_of_format_1_gives_the_pixels_that_it_gave():
+    noisy, expected = np.load(STORED / "denoised-by-model.npy").astype(np.float32)
+    settings = {"strength": 0.8, "sigma_hu": 25, "model": STORED / "model.safetensors"}
+    result = denoise(np.stack([noisy] * 3), 0.8, spacing_mm=1, **settings)[1]
+    # The estimator, which gives it the noise's map, is no part of the model.
+    assert rms(result - expected) < 0.15 * rms(expected - noisy)
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    for patient in "AB":
+        for index in range(2):
+            save(
+                ct(small_scan(index, sigma_hu=5), 1 - index, patient),
+                tmp_path / f"in/{patient}{index}",
+            )
+    shutil.copy(STORED / "model.checkpoint", tmp_path / "m.checkpoint")
+    config, lines = read_settings(STORED / "training.yaml", TrainingConfig), []
+    assert train(config, tmp_path / "in", tmp_path / "m", report=lines.append).notes["step"] == 400
+    assert "from step 390" in lines[0]
+
+
+def test_a_qa_file_of_format_1_is_known_as_ours_and_keeps_its_keys(ctqfm, tmp_path):
+    old = json.loads(Path(shutil.copy(STORED / "qa.json", tmp_path)).read_text())
+    assert ctqfm("qa", "--dose", 1, "--repeats", 8, "-o", tmp_path).status == 0
+    new = json.loads((tmp_path / "qa.json").read_text())
+    assert new["format"] == old["format"]
+    assert new["results"][0]["denoised"].keys() == old["results"][0]["denoised"].keys()
 
 
 def test_the_shipped_model_is_small_and_made_by_the_shipped_config():
     made_with = load_model().notes["recipe"]["config"]
     config = read_settings(CONFIGS / "qfm-ct.yaml", TrainingConfig)
     assert SHIPPED.stat().st_size < 8e6
-    assert (made_with["steps"], made_with["learning_rate"]) == (config.steps, config.learning_rate)
+    assert load_model().design == config.network
+    for key in ("steps", "batch", "learning_rate", "lesions", "bank_slices", "bank_steps"):
+        assert made_with[key] == getattr(config, key)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "format 2"),
+        ({"format": 3}, "format 3"),
         ({"design": {"widths": [8], "blocks": [1], "sigma_max_hu": 9}}, "do not fit"),
         ({"design": {"widths": [10**6], "blocks": [1], "sigma_max_hu": 9}}, "do not fit"),
         ({"design": None}, "do not fit"),

@@ -1,6 +1,8 @@
 import dataclasses
+import itertools
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -9,14 +11,15 @@ from scans import ct, rms, save, series, small_scan
 from ctqfm import InputError, denoise, load_model, reduce_dose
 from ctqfm.flow.model import Design
 from ctqfm.training import TrainingConfig, train
-from ctqfm.training.cases import Case, draw_cases, find_cases, split_by_patient
+from ctqfm.training.bank import Bank
+from ctqfm.training.cases import draw_cases, find_cases, split_by_patient
 from ctqfm.training.examples import Examples
-from ctqfm.training.lesions import random_lesions
-from ctqfm.training.loss import squared_bias
+from ctqfm.training.lesions import in_cells, random_lesions
+from ctqfm.training.loss import lost_contrast
 from ctqfm.training.optimiser import orthogonal
 
 TINY = TrainingConfig(
-    network=Design((16, 16), (1, 1)),
+    network=Design((16, 16), (1, 1), neighbours=1),
     steps=12,
     batch=4,
     patch=32,
@@ -67,9 +70,9 @@ def test_a_stopped_run_resumes_to_the_same_model(routine, tmp_path, last):
 
 
 def test_validation_shares_no_patient_and_large_patients_do_not_dominate(routine):
-    cases = find_cases(routine, None)
+    cases = find_cases([routine], None, "qfm-ct", 0)
     for seed in range(5):
-        training, held_out = split_by_patient(cases, 0.3, seed)
+        training, held_out = split_by_patient(cases, 0.3, (), seed)
         assert len({case.patient for case in held_out}) == 2
         assert not {case.patient for case in training} & {case.patient for case in held_out}
     drawn = draw_cases(cases, 700, np.random.default_rng(0))
@@ -77,17 +80,17 @@ def test_validation_shares_no_patient_and_large_patients_do_not_dominate(routine
 
 
 def pairs(tmp_path):
-    for patient in "AB":
-        full = small_scan(ord(patient))
-        save(ct(full, 0, patient), tmp_path / "full" / f"{patient}_FD")
-        save(ct(reduce_dose(full, 0.8, 0.25), 0, patient), tmp_path / "low" / f"{patient}_QD")
+    for patient, index in itertools.product("AB", range(3)):
+        full, name = small_scan(ord(patient) + 9 * index), f"{patient}{index}"
+        save(ct(full, index, patient), tmp_path / "full" / f"{name}_FD")
+        save(ct(reduce_dose(full, 0.8, 0.25), index, patient), tmp_path / "low" / f"{name}_QD")
     return tmp_path / "low", tmp_path / "full"
 
 
 def test_a_pair_teaches_the_whole_noise_of_the_low_dose(tmp_path):
-    case = find_cases(*pairs(tmp_path))[0]
-    assert isinstance(case, Case)
-    clean, noise, _ = Examples(TINY, None)((case, 0)).planes[:, 25:70, 25:70]
+    low, full = pairs(tmp_path)
+    case = find_cases([low], full, "qfm-ct", 0)[0]
+    clean, noise, _ = Examples("qfm-ct", 0, 0.25, None)((case, 1, 0))[0].planes[:, 25:70, 25:70]
     # The water is at 0 HU, so the low dose is its own noise, and the target must not shrink it.
     assert float((noise * (clean + noise)).sum() / (clean + noise).square().sum()) == pytest.approx(
         1, abs=0.08
@@ -134,12 +137,56 @@ def test_muons_steps_are_nearly_orthogonal(shape):
     assert torch.linalg.matrix_norm(orthogonal(matrices).float() - left @ right, 2).max() < 0.4
 
 
-def test_the_lesion_penalty_counts_bias_and_not_variance():
-    rng, ones = np.random.default_rng(0), torch.ones(64)
-    clean = torch.zeros(64, 1, 48, 48)
-    lesions = random_lesions(clean, 20 + clean[..., :1, :1], 0.7 * ones, 0.2 * ones, 30, rng)
-    noise = torch.from_numpy(rng.normal(size=(128, 1, 48, 48))).float()
-    faded = -0.3 * lesions.shape.repeat(2, 1, 1, 1)
-    bias = float(squared_bias(faded, lesions))
-    assert abs(squared_bias(noise, lesions)) < 0.1 * bias
-    assert float(squared_bias(faded + noise, lesions)) == pytest.approx(bias, rel=0.15)
+def test_the_lesion_penalty_is_for_fading_alone():
+    rng, ones, clean = np.random.default_rng(0), torch.ones(64), torch.zeros(64, 1, 96, 96)
+    depths = torch.tensor([-1.0, 1]).expand(64, 2)
+    lesions = random_lesions(clean, 20 + clean, 0.7 * ones, 0.2 * ones, depths, ones, rng)
+    own, beside = lesions.drawn(96)
+    added = in_cells(own, lesions.offset)
+    assert torch.equal(added, lesions.shape * lesions.contrast_hu)
+    assert lost_contrast(0 * added, lesions) == lost_contrast(0.1 * added, lesions) == 0
+    assert 0 < lost_contrast(-0.3 * added, lesions) < lost_contrast(-0.6 * added, lesions)
+    # Some lie in one slice only, and some go on into the next.
+    goes_on = in_cells(beside[:, :1], lesions.offset).abs().amax((2, 3)) > 0
+    assert 0.4 < goes_on[added.abs().amax((2, 3)) > 0].float().mean() < 0.9
+
+
+def test_neighbours_in_a_batch_share_the_noise_that_the_network_is_told_of(tmp_path):
+    for index in range(9):
+        save(ct(np.zeros((96, 96)), index), tmp_path / str(index))
+    config, rng = dataclasses.replace(TINY, batch=40, patch=64, lesions=0), np.random.default_rng(0)
+    cases = find_cases([tmp_path], None, "qfm-ct", 3)
+    batch = Bank(cases, 8, Examples("qfm-ct", 3, 0, None), config, rng).batch(rng)
+    own, around = (batch.noisy - batch.clean)[:, 0], batch.neighbours
+    shared = 1 - around.differences[:, 0].var((1, 2)) / own.var((1, 2)) / 2
+    assert around.present[:, 0].sum() > 20
+    assert (shared - around.correlation)[around.present[:, 0]].abs().median() < 0.08
+
+
+def test_swapped_or_equal_pairs_are_refused(tmp_path):
+    low, full = pairs(tmp_path)
+    for data, target, cause in ((full, low, "swapped"), (low, low, "the same")):
+        with pytest.raises(InputError, match=cause):
+            train(TINY, data, tmp_path / "m", target=target)
+
+
+def test_a_run_that_does_harm_says_so_with_both_losses(routine, tmp_path):
+    config, lines = dataclasses.replace(TINY, network=None, steps=4, learning_rate=0.3), []
+    notes = train(config, routine, tmp_path / "m", init=load_model(), report=lines.append).notes
+    assert "worse than" in lines[-1]
+    assert all(
+        f"{notes[key]:.4f}" in lines[-1] for key in ("first_validation_loss", "validation_loss")
+    )
+
+
+def test_volumes_are_trained_on_and_the_validation_patients_can_be_named(routine, tmp_path):
+    hu = np.stack([small_scan(seed, sigma_hu=5) for seed in range(5)]).T.astype(np.int16)
+    for name, values in (("sub-01_ct", hu), ("sub-02_ct", hu[..., :3]), ("sub-02_mask", hu > 0)):
+        image = nibabel.Nifti1Image(values.astype(np.int16), np.diag([0.8, 0.8, 1, 1]))
+        nibabel.save(image, routine / f"{name}.nii.gz")
+    config, lines = dataclasses.replace(TINY, validation_patients=("sub-02", "SECRET1")), []
+    train(config, routine, tmp_path / "m", report=lines.append)
+    assert lines[0].startswith("23 images to train on and 4 to validate on")
+    assert b"SECRET" not in (tmp_path / "m").read_bytes()
+    with pytest.raises(InputError, match="has no nobody"):
+        train(dataclasses.replace(TINY, validation_patients=("nobody",)), routine, tmp_path / "n")

@@ -14,7 +14,7 @@ from ctqfm.cli.qa import qa
 from ctqfm.cli.reconstruct import reconstruct
 from ctqfm.cli.running import run_file
 from ctqfm.cli.train import train
-from ctqfm.errors import DiskFull, InputError, UsageError
+from ctqfm.errors import DiskFull, InputError, OurFault, UsageError
 from ctqfm.version import VERSION
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
@@ -51,6 +51,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except click.Abort:
         say("interrupted; run the same command again to finish")
         return 130
+    except MemoryError:
+        say("error: out of memory")
+        return 1
+    except Exception as error:
+        say(f"error: {OurFault(error)}")
+        return 1
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import click
 
 from ctqfm.cli import options
 from ctqfm.cli.output import SCORE_HEADING, printable, score_row
-from ctqfm.cli.running import run_recipe
+from ctqfm.cli.running import run_step
 from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
 
 
@@ -22,6 +22,9 @@ from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
 @click.option("--sigma", type=float, metavar="HU", help="Noise level, in place of the estimate.")
 @click.option("--schedule", default="adaptive", metavar="NAME", help="adaptive or paper.")
 @click.option(
+    "--neighbours/--no-neighbours", default=True, help="Use the adjacent slices of CT too."
+)
+@click.option(
     "--noise",
     type=click.Choice(NOISE_KINDS),
     default=NOISE_KINDS[0],
@@ -29,15 +32,15 @@ from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
 )
 @options.model
 @options.of_the_engine
-def denoise(noise: str, **given: Any) -> int:
+def denoise(noise: str, neighbours: bool, **given: Any) -> int:
     """Denoise the CT images in a file or folder."""
     if noise == "ct":
         from ctqfm.steps.denoising import Denoise
 
-        return run_recipe(Denoise, given)
+        return run_step(Denoise, given | {"neighbours": neighbours})
     from ctqfm.steps.photos import DenoisePhotos
 
-    return run_recipe(DenoisePhotos, given | {"noise": noise})
+    return run_step(DenoisePhotos, given | {"noise": noise})
 
 
 @click.command(cls=options.ReportingCommand)
@@ -55,12 +58,12 @@ def denoise(noise: str, **given: Any) -> int:
 def simulate(sinogram: bool, **given: Any) -> int:
     """Simulate a lower dose, by --dose or by --photons."""
     if sinogram:
-        from ctqfm.steps.sinograms import Sinograms
+        from ctqfm.steps.simulating import SimulateSinograms
 
-        return run_recipe(Sinograms, given)
+        return run_step(SimulateSinograms, given)
     from ctqfm.steps.simulating import Simulate
 
-    return run_recipe(Simulate, given)
+    return run_step(Simulate, given)
 
 
 @click.command()
@@ -70,7 +73,7 @@ def simulate(sinogram: bool, **given: Any) -> int:
 @options.overwrite
 def demo(output: Path, seed: int, device: str | None, overwrite: bool) -> None:
     """Scan, denoise, score and picture a generated phantom."""
-    from ctqfm.batch.demo import PICTURE, run_demo
+    from ctqfm.jobs.demo import PICTURE, run_demo
 
     results = run_demo(output, seed=seed, device=device, overwrite=overwrite)
     click.echo(f"window {results['denoised'].window}\n{SCORE_HEADING}")

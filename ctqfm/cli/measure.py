@@ -38,8 +38,8 @@ from ctqfm.defaults import (
 @options.device
 def estimate(source: Path, method: str, as_json: bool, device: str | None) -> int:
     """Estimate each image's noise level in HU."""
-    from ctqfm.batch.estimates import estimate_files
     from ctqfm.devices import choose_device
+    from ctqfm.jobs.estimates import estimate_files
 
     images, found = estimate_files(
         source, white=method == "white", device=choose_device(device), track=track
@@ -81,10 +81,10 @@ def evaluate(
     overwrite: bool,
 ) -> int:
     """Score TEST against REFERENCE: PSNR, SSIM, RMSE and HU bias."""
-    from ctqfm.batch.comparison import evaluate_files, score_rows
-    from ctqfm.batch.guards import check_own_file
-    from ctqfm.batch.reports import write_comparison_report
-    from ctqfm.batch.scores import write_table
+    from ctqfm.jobs.comparison import evaluate_files, score_rows
+    from ctqfm.jobs.reports import write_comparison_report
+    from ctqfm.jobs.scores import write_table
+    from ctqfm.jobs.summaries import check_own_file
     from ctqfm.quality import Window
 
     chosen = Window.named(window)

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -14,7 +15,7 @@ import click
 from ctqfm.defaults import SCORE_COLUMNS
 
 if TYPE_CHECKING:
-    from ctqfm.io.search import Found
+    from ctqfm.formats.search import Found
 
 Item = TypeVar("Item")
 SCORE_HEADING = "PSNR dB    SSIM  RMSE HU  bias HU"
@@ -53,12 +54,16 @@ def track(items: Iterable[Item], total: int | None, doing: str) -> Iterator[Item
             told = now
 
 
+def list_by_reason(verb: str, reasons: Mapping[Path, str]) -> None:
+    for reason, count in Counter(reasons.values()).most_common():
+        paths = [str(path) for path, why in reasons.items() if why == reason]
+        more = ", ..." if count > _LISTED_FOR_EACH_REASON else ""
+        say(f"{verb} {count}, {reason}: {', '.join(paths[:_LISTED_FOR_EACH_REASON])}{more}")
+
+
 def account_for(found: "Found") -> int:
     """List what was skipped and what failed, and return the exit status."""
-    for reason, count in Counter(found.skipped.values()).most_common():
-        paths = [str(path) for path, why in found.skipped.items() if why == reason]
-        more = ", ..." if count > _LISTED_FOR_EACH_REASON else ""
-        say(f"skipped {count}, {reason}: {', '.join(paths[:_LISTED_FOR_EACH_REASON])}{more}")
+    list_by_reason("skipped", found.skipped)
     for path, reason in sorted(found.failed.items()):
         say(f"error: {path}: {reason}")
     return 1 if found.failed else 0

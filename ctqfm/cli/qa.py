@@ -36,10 +36,10 @@ def qa(
     overwrite: bool,
 ) -> None:
     """Measure HU accuracy, noise, resolution and detectability on a phantom."""
-    from ctqfm.batch.guards import check_own_file
     from ctqfm.devices import choose_device
     from ctqfm.flow import load_model
     from ctqfm.io.atomic import atomic_file
+    from ctqfm.jobs.summaries import check_own_file
     from ctqfm.quality.qa import KERNELS, assess
     from ctqfm.quality.qa_output import qa_json, qa_table, write_qa_page
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ctqfm.cli import options
-from ctqfm.cli.running import run_recipe
+from ctqfm.cli.running import run_step
 from ctqfm.defaults import CT_METHODS, DEFAULT_ACCELERATION, DEFAULT_VIEWS, MASKS, MRI_METHODS
 
 
@@ -44,7 +44,7 @@ def ct(**given: Any) -> int:
     """Reconstruct sinograms (.npy, TIFF), or scan CT images again with few views."""
     from ctqfm.steps.ct import ReconstructCt
 
-    return run_recipe(ReconstructCt, given)
+    return run_step(ReconstructCt, given)
 
 
 @reconstruct.command(cls=options.ReportingCommand)
@@ -60,4 +60,4 @@ def mri(**given: Any) -> int:
     """Reconstruct k-space (.h5, .npy), or undersample MR images (DICOM, volumes)."""
     from ctqfm.steps.mri import ReconstructMri
 
-    return run_recipe(ReconstructMri, given)
+    return run_step(ReconstructMri, given)

@@ -9,11 +9,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctqfm.cli import options
-from ctqfm.cli.output import SCORE_HEADING, account_for, printable, say, score_row, track
+from ctqfm.cli.output import (
+    SCORE_HEADING,
+    account_for,
+    list_by_reason,
+    printable,
+    say,
+    score_row,
+    track,
+)
 
 if TYPE_CHECKING:
-    from ctqfm.batch.pipeline import Pipeline
-    from ctqfm.batch.survey import Survey
+    from ctqfm.engine.pipeline import Pipeline
+    from ctqfm.engine.plan import Plan
+    from ctqfm.formats.search import Found
 
 
 @click.command(name="run", cls=options.ReportingCommand)
@@ -26,25 +35,27 @@ def run_file(pipeline: Path, **given: Any) -> int:
     return _run(pipeline, **given)
 
 
-def run_recipe(kind: type, given: dict[str, Any]) -> int:
-    """Run a one-stage pipeline. The options that the recipe has no field for go to the engine."""
-    from ctqfm.batch.pipeline import Pipeline, Stage
+def run_step(kind: type, given: dict[str, Any]) -> int:
+    """Run a one-stage pipeline. The options that the step has no field for go to the engine."""
+    from ctqfm.engine.pipeline import Pipeline, Stage
 
-    settings = {field.name: given.pop(field.name) for field in fields(kind)}
-    recipe = kind(**{name: value for name, value in settings.items() if value is not None})
-    return _run(Pipeline((Stage(recipe),), seed=given.pop("seed", 0)), **given)
+    settings = {field.name: given.pop(field.name, None) for field in fields(kind)}
+    step = kind(**{name: value for name, value in settings.items() if value is not None})
+    return _run(Pipeline((Stage(step),), seed=step.seed), **given)
 
 
 def _run(
     pipeline: "Pipeline | Path", source: Path, output: str | None, dry_run: bool, **engine: Any
 ) -> int:
-    from ctqfm.batch.engine import run_pipeline, surveyed
+    from ctqfm.jobs.running import prepared, run_pipeline
 
     if dry_run:
-        with surveyed(pipeline, source, output, track=track) as survey:
-            return _list_series(survey, engine["overwrite"])
+        where = engine["device"], engine["scheduler"]
+        with prepared(pipeline, source, output, *where, track) as (plan, found, _):
+            return _list_series(plan, found, engine["overwrite"])
     start = time.monotonic()
     outcome = run_pipeline(pipeline, source, output, track=track, **engine)
+    list_by_reason("written", outcome.remarks)
     status = account_for(outcome.found)
     if outcome.written or outcome.kept or len(outcome.found.failed) > 1:
         counts = {
@@ -57,9 +68,7 @@ def _run(
     if outcome.record and (outcome.found.skipped or status):
         say(f"every file is listed in {outcome.record}")
     if outcome.stale:
-        say(
-            f"{outcome.stale} files made with other settings were not replaced, and are still there"
-        )
+        say(f"{outcome.stale} files of earlier runs were not replaced, and are still there")
     for path in outcome.outputs:
         click.echo(printable(path))
     if outcome.mean_scores:
@@ -71,21 +80,29 @@ def _run(
     return status
 
 
-def _list_series(survey: "Survey", overwrite: bool) -> int:
+def _list_series(plan: "Plan", found: "Found", overwrite: bool) -> int:
     """A line for each series and what would become of it. It fails where the run would refuse."""
-    found, plan, pending = survey.found, survey.plan, {file.name for file in survey.pending}
-    stages = plan.verb + (f" in {len(plan.nodes)} stages" if len(plan.nodes) > 1 else "")
-    files = [
-        (f, f"would be {stages}" if f.name in pending else "already done") for f in found.files
-    ]
-    files += [(file, f"skipped: {found.skipped[file.path]}") for file in found.set_aside]
-    counts = Counter((file.series, action) for file, action in files)
-    firsts = {(file.series, action): file for file, action in reversed(files)}
-    for (series, action), count in counts.items():
-        click.echo(printable(f"{count:6}  {firsts[series, action].summary}  {action}"))
-    status = account_for(found)
-    found.require_some()
-    survey.check(overwrite)
-    places = ", ".join(map(str, plan.places(found.files[0]))) if found.files else "nowhere"
+    from ctqfm.engine.ledger import Ledger
+    from ctqfm.engine.record import open_record
+    from ctqfm.engine.run import outputs_of, survey
+
+    with open_record(plan.folder, to_write=False) as record:
+        ledger = Ledger(plan, record, overwrite)
+        runs = (run for stage in plan.stages for run in ledger.pending(stage, found.sources))
+        pending = {t.original.name for run in runs for t in run.tasks if not t.is_current}
+        stages = plan.verb + (f" in {len(plan.stages)} stages" if len(plan.stages) > 1 else "")
+        files = [
+            (f, f"would be {stages}" if f.name in pending else "already done")
+            for f in found.sources
+        ]
+        files += [(file, f"skipped: {found.skipped[file.path]}") for file in found.set_aside]
+        counts = Counter((file.series, action) for file, action in files)
+        firsts = {(file.series, action): file for file, action in reversed(files)}
+        for (series, action), count in counts.items():
+            click.echo(printable(f"{count:6}  {firsts[series, action].summary}  {action}"))
+        status = account_for(found)
+        found.require_some()
+        survey(plan, found, record, overwrite)
+    places = ", ".join(map(str, outputs_of(plan, found.sources[0]))) if found.sources else "nowhere"
     say(f"dry run: {len(pending)} files would be {plan.verb}, into {places}")
     return status

@@ -10,7 +10,13 @@ from ctqfm.cli.output import printable, say
 
 @click.command()
 @click.argument("config", type=options.PATH)
-@click.option("--data", required=True, type=options.PATH, help="Routine-dose CT, or the low doses.")
+@click.option(
+    "--data",
+    required=True,
+    multiple=True,
+    type=options.PATH,
+    help="Routine-dose CT, or the low doses. It may be given more than once.",
+)
 @click.option("--target", type=options.PATH, help="The full doses that pair with --data.")
 @click.option("-o", "--output", required=True, type=options.PATH, help="The model file to write.")
 @click.option("--init", metavar="MODEL", help="A model file to start from, or 'shipped'.")
@@ -19,7 +25,7 @@ from ctqfm.cli.output import printable, say
 @options.overwrite
 def train(
     config: Path,
-    data: Path,
+    data: tuple[Path, ...],
     target: Path | None,
     output: Path,
     init: str | None,
@@ -41,7 +47,7 @@ def train(
         target=target,
         init=shipped(settings.kind) if init == "shipped" else init,
         seed=seed,
-        device=choose_device(device),
+        device=choose_device(device, projects=not (target or settings.has_white_noise)),
         overwrite=overwrite,
         report=say,
     )

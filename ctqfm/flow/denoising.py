@@ -1,104 +1,163 @@
 """Denoise CT by following the flow from the estimated noise level."""
 
 import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
+from ctqfm.devices import plain_torch
 from ctqfm.errors import require_between
 from ctqfm.filters import resample, resize
-from ctqfm.flow.field import unit_noise
+from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.flow.model import Model, load_model
+from ctqfm.flow.prediction import unit_noise
 from ctqfm.flow.schedule import check_schedule, euler, times
 from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
-from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+from ctqfm.noise.sharing import noise_correlation
+from ctqfm.series import Series, as_series, even_spacing, map_series
+from ctqfm.slices import Array, Image, PixelSize
 
-MIN_SIGMA_HU = 1.0
+MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
-_WORKING_PIXEL_MM = 0.6
-_WORKING_CYCLES = 0.17
+# The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
+_WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
 
 
-def check_settings(strength: float, sigma_hu: float | None, schedule: str) -> None:
-    require_between("strength", strength, 0, 1)
-    require_between("sigma in HU", sigma_hu or 0, 0, MAX_SIGMA_HU)
-    check_schedule(schedule)
+@dataclass(frozen=True)
+class Qfm:
+    """A model and the settings to denoise with, which `denoise` describes."""
+
+    model: Model
+    strength: float = DEFAULT_STRENGTH
+    sigma_hu: float | None = None
+    schedule: str = "adaptive"
+    neighbours: bool = True
+
+    def __post_init__(self) -> None:
+        require_between("strength", self.strength, 0, 1)
+        require_between("sigma in HU", self.sigma_hu or 0, 0, MAX_SIGMA_HU)
+        check_schedule(self.schedule)
+
+    @property
+    def reach(self) -> int:
+        """The neighbours that are used on each side."""
+        return self.model.design.neighbours if self.neighbours else 0
+
+    def noise_hu(self, estimate: NoiseEstimate) -> float:
+        """The level that the flow starts from, or 0 if there is too little noise to remove."""
+        sigma_hu = estimate.certain_hu if self.sigma_hu is None else self.sigma_hu
+        return min(sigma_hu, MAX_SIGMA_HU) if sigma_hu >= MIN_SIGMA_HU else 0.0
+
+    def __call__(self, series: Series, index: int, estimate: NoiseEstimate | None = None) -> Tensor:
+        """One slice, denoised. Its padding and any constant fill come back exactly."""
+        image = series[index]
+        estimate = estimate or estimate_slice(image)
+        start = self.noise_hu(estimate) / self.model.design.sigma_max_hu
+        path = times(self.schedule, start, self.strength)
+        if len(path) == 1:
+            return image.values
+        fixed = image.padding if estimate.fill is None else image.padding | estimate.fill
+        pixel_mm = (
+            estimate.enlargement * image.pixel_mm[0],
+            estimate.enlargement * image.pixel_mm[1],
+        )
+        change = self._follow(series, index, estimate, pixel_mm, path).masked_fill_(fixed, 0)
+        change = without_low_frequencies(change, pixel_mm, self.model.spared_per_mm)
+        return image.changed_by(change.masked_fill_(fixed, 0))
+
+    def _follow(
+        self,
+        series: Series,
+        index: int,
+        estimate: NoiseEstimate,
+        pixel_mm: tuple[float, float],
+        path: list[float],
+    ) -> Tensor:
+        """The change that the flow makes. `pixel_mm` is enlarged as the estimate says."""
+        image = series[index]
+        per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
+        shape = _working_shape(image.hu.shape, pixel_mm, per_mm)
+        working_mm = math.sqrt(math.prod(pixel_mm) * image.hu.numel() / math.prod(shape))
+        texture = image.hu.new_tensor([working_mm]), image.hu.new_tensor([per_mm * working_mm])
+        start = resample(image.hu, shape)[None, None]
+        sigma_max = self.model.design.sigma_max_hu * resize(estimate.relative, shape)[None, None]
+        network, around = self.model.network(start.device), neighbours_of(series, index, self.reach)
+        if around:
+            spacing_mm = around.spacing_mm * estimate.enlargement
+            around = replace(
+                around, differences=resample(around.differences, shape), spacing_mm=spacing_mm
+            )
+
+        def velocity(x: Tensor, t: float) -> Tensor:
+            # Along the flow the neighbours lose their noise as the slice does.
+            now = around
+            if around and t < path[0]:
+                now = replace(around, differences=around.differences * (t / path[0]))
+            return unit_noise(network, x, t * sigma_max, *texture, now) * sigma_max
+
+        return resample((euler(velocity, start, path) - start)[0, 0], image.hu.shape)
 
 
+@plain_torch()
 def denoise(
     hu: Image,
     pixel_mm: PixelSize,
     *,
+    spacing_mm: float | None = None,
     strength: float = DEFAULT_STRENGTH,
     sigma_hu: float | None = None,
     schedule: str = "adaptive",
     model: Model | str | Path | None = None,
     padding: Array | None = None,
 ) -> Image:
-    """Denoise `(..., rows, columns)` in HU slice by slice, as float32 on the input's device.
+    """Denoise `(..., rows, columns)` in HU, as float32 on the input's device.
 
-    Each slice starts at t = sigma / sigma_max and takes Euler steps toward 0. Unlike in the
-    paper, the low frequencies of what was removed are put back: they carry faint lesions.
+    Each slice starts at t = sigma / sigma_max and takes Euler steps toward 0.
 
     Args:
         pixel_mm: one number, or the distance between rows and between columns.
+        spacing_mm: the even distance between the slices along the last axis but two. With it, each
+            slice is denoised with its neighbours. Without it, the slices are taken as unrelated.
         strength: the share of the start time that is integrated; 1 is the paper's end point.
         sigma_hu: the noise level to use in place of the estimate's. Its map is still estimated.
         schedule: `adaptive`, or `paper` for the paper's grid.
         model: a model or its file. By default, the shipped one.
         padding: a mask of pixels to return unchanged. By default it is detected.
     """
-    check_settings(strength, sigma_hu, schedule)
-    loaded = load_model(model, "qfm-ct")
-
-    def denoised(image: Slice, _: object) -> Tensor:
-        return denoise_slice(image, estimate_slice(image), loaded, strength, sigma_hu, schedule)
-
-    return map_slices(denoised, hu, pixel_mm, padding)
+    qfm = Qfm(load_model(model, "qfm-ct"), strength, sigma_hu, schedule)
+    return map_series(qfm, as_series(hu, pixel_mm, even_spacing(spacing_mm), padding), hu)
 
 
-def denoise_slice(
-    image: Slice,
-    estimate: NoiseEstimate,
-    model: Model,
-    strength: float,
-    sigma_hu: float | None,
-    schedule: str,
-) -> Tensor:
-    sigma = estimate.certain_hu if sigma_hu is None else sigma_hu
-    path = times(schedule, min(sigma, MAX_SIGMA_HU) / model.design.sigma_max_hu, strength)
-    if sigma < MIN_SIGMA_HU or len(path) == 1:
-        return image.original
-    flowed = _follow(image, estimate, model, path).masked_fill_(image.padding, 0)
-    return image.changed_by(without_low_frequencies(flowed, image.pixel_mm, model.spared_per_mm))
+def neighbours_of(series: Series, index: int, reach: int) -> Neighbours | None:
+    """A batch of one, or None for a slice that stands alone."""
+    found, own = series.neighbours(index, reach), series[index].hu
+    if not (found and series.spacing):
+        return None
+    differences = own.new_empty(2 * reach, *own.shape)
+    for plane, offset in zip(differences, offsets(reach), strict=True):
+        torch.sub(
+            series.aligned(found[offset].hu, offset) if offset in found else own, own, out=plane
+        )
+    return Neighbours(
+        differences[None],
+        torch.tensor([[offset in found for offset in offsets(reach)]], device=own.device),
+        own.new_tensor([noise_correlation(series, index)]),
+        own.new_tensor([series.spacing.mm]),
+    )
 
 
-def _follow(image: Slice, estimate: NoiseEstimate, model: Model, path: list[float]) -> Tensor:
-    """The change that the flow makes."""
-    per_mm = estimate.spectrum.mean_frequency(image.pixel_mm)
-    shape = _working_shape(image, per_mm)
-    pixel_mm = math.sqrt(math.prod(image.pixel_mm) * image.hu.numel() / math.prod(shape))
-    texture = image.hu.new_tensor([pixel_mm]), image.hu.new_tensor([per_mm * pixel_mm])
-    start = resample(image.hu, shape)[None, None]
-    sigma_max = model.design.sigma_max_hu * resize(estimate.relative, shape)[None, None]
-    network = model.network(image.hu.device)
-
-    def velocity(x: Tensor, t: float) -> Tensor:
-        return unit_noise(network, x, t * sigma_max, *texture) * sigma_max
-
-    return resample((euler(velocity, start, path) - start)[0, 0], image.hu.shape)
-
-
-def _working_shape(image: Slice, noise_per_mm: float) -> list[int]:
-    """A coarser grid where the pixels are far finer than the noise's grain.
+def _working_shape(shape: torch.Size, pixel_mm: tuple[float, float], per_mm: float) -> list[int]:
+    """A coarser grid where the pixels are far finer than the grain of noise at `per_mm`.
 
     The network would take such smooth noise for anatomy. Detail too fine for the coarser grid
     holds next to no noise, and passes through untouched.
     """
-    wanted_mm = min(_WORKING_PIXEL_MM, _WORKING_CYCLES / noise_per_mm)
+    wanted_mm = min(_WORKING_PIXEL_MM, _WORKING_CYCLES / per_mm)
     return [
         math.ceil(size * pixel / wanted_mm) if pixel < 0.7 * wanted_mm else size
-        for size, pixel in zip(image.hu.shape, image.pixel_mm, strict=True)
+        for size, pixel in zip(shape, pixel_mm, strict=True)
     ]

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -13,15 +14,16 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ctqfm.devices import network_dtype
+from ctqfm.devices import Precision, native_precision, plain_torch
 from ctqfm.errors import InputError
-from ctqfm.flow.batching import Batcher
-from ctqfm.flow.field import INPUTS, OUTPUTS
+from ctqfm.flow.batching import BatchingUNet
 from ctqfm.flow.network import UNet
-from ctqfm.flow.sparing import TRAINED_PER_MM, UNTRAINED_PER_MM
+from ctqfm.flow.prediction import BLEND_INPUTS, INPUTS, OUTPUTS
+from ctqfm.flow.sparing import spared_per_mm
 from ctqfm.io.atomic import atomic_file
+from ctqfm.series import MAX_NEIGHBOURS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**30
 Kind = Literal["qfm-ct", "prior-ct", "prior-mr", "qfm-photo"]
 _PREFIX = "network."
@@ -29,11 +31,17 @@ _PREFIX = "network."
 
 @dataclass(frozen=True)
 class Design:
-    """What is needed to rebuild a network. `sigma_max_hu` is the noise at t = 1."""
+    """What is needed to rebuild a network.
+
+    Attributes:
+        sigma_max_hu: the noise at t = 1.
+        neighbours: the slices that it takes on each side. Format 1 had none.
+    """
 
     widths: tuple[int, ...] = (32, 48, 64, 96)
     blocks: tuple[int, ...] = (2, 1, 1, 1)
     sigma_max_hu: float = 200.0
+    neighbours: int = 0
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.widths) == len(self.blocks) <= 5:
@@ -42,46 +50,57 @@ class Design:
             raise InputError("widths must be 4 to 512, and blocks 1 to 8")
         if not 1 <= self.sigma_max_hu <= 10_000:
             raise InputError("sigma_max_hu must be 1 to 10000")
+        if not 0 <= self.neighbours <= MAX_NEIGHBOURS:
+            raise InputError(f"neighbours must be 0 to {MAX_NEIGHBOURS}")
 
-    def build(self) -> UNet:
-        return UNet(INPUTS, OUTPUTS, self.widths, self.blocks)
+    def build(self, kind: type[UNet] = UNet) -> UNet:
+        inputs = INPUTS + BLEND_INPUTS * bool(self.neighbours)
+        return kind(inputs, OUTPUTS, self.widths, self.blocks, self.neighbours)
 
 
+@dataclass(frozen=True, eq=False)
 class Model:
-    """A model file's contents. `digest` is the file's SHA-256."""
+    """A model file's contents.
 
-    def __init__(
-        self,
-        kind: Kind,
-        design: Design,
-        tensors: dict[str, Tensor],
-        notes: dict[str, Any],
-        digest: str,
-    ) -> None:
-        self.kind = kind
-        self.design, self.tensors, self.notes, self.digest = design, tensors, notes, digest
-        self._networks: dict[tuple[torch.device, torch.dtype], UNet] = {}
+    Attributes:
+        digest: the file's SHA-256.
+        precision: what its network runs in, if that is not left to the device.
+    """
+
+    kind: Kind
+    design: Design
+    tensors: dict[str, Tensor] = field(repr=False)
+    notes: dict[str, Any] = field(repr=False)
+    digest: str = ""
+    format: int = FORMAT_VERSION
+    precision: Precision | None = None
+    _networks: dict[tuple[torch.device, str], UNet] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(
+        cls, kind: Kind, design: Design, weights: Mapping[str, Tensor], notes: dict[str, Any]
+    ) -> "Model":
+        """A model that is in no file, from a network's `state_dict`."""
+        return cls(kind, design, {_PREFIX + k: v for k, v in weights.items()}, notes)
 
     @property
     def spared_per_mm(self) -> float:
         """The frequency below which a denoiser removes nothing."""
-        return TRAINED_PER_MM if self.notes.get("keeps_lesions") else UNTRAINED_PER_MM
+        return spared_per_mm(self.format, bool(self.notes.get("keeps_lesions")))
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        return {k.removeprefix(_PREFIX): v for k, v in self.tensors.items() if _PREFIX in k}
+        named = self.tensors.items()
+        return {k.removeprefix(_PREFIX): v for k, v in named if k.startswith(_PREFIX)}
 
     def network(self, device: torch.device) -> UNet:
         """The network for inference on `device`, made once."""
-        key = (device, network_dtype(device))
+        key = (device, self.precision or native_precision(device))
         if key not in self._networks:
             with torch.random.fork_rng(devices=[]):
-                network = self.design.build()
+                network = self.design.build(BatchingUNet if device.type == "cuda" else UNet)
             network.load_state_dict(self.weights)
-            network.to(*key).requires_grad_(False)
-            if device.type == "cuda":
-                network.forward = Batcher(network.forward)  # type: ignore[method-assign]
-            self._networks[key] = network
+            self._networks[key] = network.to(device, getattr(torch, key[1])).requires_grad_(False)
         return self._networks[key]
 
 
@@ -113,8 +132,11 @@ def shipped(kind: Kind) -> Path:
     return Path(__file__).parent.parent / "weights" / f"{kind}.safetensors"
 
 
+@plain_torch()
 def load_model(model: Model | str | Path | None = None, kind: Kind | None = None) -> Model:
     """Read a model file, by default the shipped one of `kind`. Nothing in it is ever executed."""
+    if not isinstance(model, Model | str | os.PathLike | None):
+        raise InputError(f"model must be a model or its file, not {type(model).__name__}")
     loaded = model if isinstance(model, Model) else _open(Path(model or shipped(kind or "qfm-ct")))
     if kind not in (None, loaded.kind):
         name = "the model" if isinstance(model, Model) else model
@@ -139,18 +161,18 @@ def _read(path: Path, *_version: int) -> Model:
         version, kind = description["format"], description["kind"]
     except (safetensors.SafetensorError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"{path} is not a ctqfm model file") from error
-    if version != FORMAT_VERSION or kind not in get_args(Kind):
+    if version not in range(1, FORMAT_VERSION + 1) or kind not in get_args(Kind):
         raise InputError(
             f"{path} is a {kind!r} model in format {version!r}; "
-            f"this release reads {', '.join(get_args(Kind))} in format {FORMAT_VERSION}"
+            f"this release reads {', '.join(get_args(Kind))} in formats 1 to {FORMAT_VERSION}"
         )
     data = path.read_bytes()
     try:
         fields = description["design"]
-        design = Design(tuple(fields["widths"]), tuple(fields["blocks"]), fields["sigma_max_hu"])
+        design = Design(**fields | {key: tuple(fields[key]) for key in ("widths", "blocks")})
         tensors = safetensors.torch.load(data)
         notes = dict(description["notes"])
-        model = Model(kind, design, tensors, notes, hashlib.sha256(data).hexdigest())
+        model = Model(kind, design, tensors, notes, hashlib.sha256(data).hexdigest(), version)
         model.network(torch.device("cpu"))
     except (RuntimeError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"the weights in {path} do not fit its description") from error

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ctqfm.flow.gate import Gate
+
 
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
@@ -21,11 +23,17 @@ class Block(nn.Module):
 class UNet(nn.Module):
     """Each level but the last has `blocks[level]` blocks on the way down and one on the way up.
 
-    Sides must be multiples of `2 ** (len(widths) - 1)`.
+    Sides must be multiples of `2 ** (len(widths) - 1)`. With `neighbours` on each side, it also
+    holds the gate that weights them.
     """
 
     def __init__(
-        self, inputs: int, outputs: int, widths: Sequence[int], blocks: Sequence[int]
+        self,
+        inputs: int,
+        outputs: int,
+        widths: Sequence[int],
+        blocks: Sequence[int],
+        neighbours: int = 0,
     ) -> None:
         super().__init__()
         self.head = nn.Conv2d(inputs, widths[0], 3, padding=1)
@@ -38,6 +46,7 @@ class UNet(nn.Module):
         self.decoders = nn.ModuleList(Block(width) for width in widths[:-1])
         self.tail = nn.Conv2d(widths[0], outputs, 3, padding=1)
         nn.init.zeros_(self.tail.weight)
+        self.gate = Gate(neighbours) if neighbours else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.defaults import NOISE_KINDS
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError, UsageError, require_between
-from ctqfm.flow.field import unit_noise
 from ctqfm.flow.model import Model, load_model
+from ctqfm.flow.prediction import unit_noise
 from ctqfm.flow.prior import GAIN_AND_OFFSET, WHITE_TEXTURE, to_network_units
 from ctqfm.flow.schedule import check_schedule, euler, times
 from ctqfm.noise.poisson import fit_photon_noise
@@ -35,6 +36,7 @@ def check_photo_settings(noise: str, strength: float, sigma: float | None, sched
     check_schedule(schedule)
 
 
+@plain_torch()
 def denoise_photo(
     image: Image,
     noise: str = "gaussian",

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.filters import resample
-from ctqfm.flow.field import unit_noise
 from ctqfm.flow.model import Model
+from ctqfm.flow.prediction import unit_noise
 
 Denoiser = Callable[[Tensor, float], Tensor]
 """From a `(rows, columns)` image and the standard deviation of its noise to the clean mean."""

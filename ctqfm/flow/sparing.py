@@ -5,11 +5,17 @@ from torch import Tensor
 
 from ctqfm.filters import radial_frequency
 
-TRAINED_PER_MM = 0.14
-"""The band's edge for a network that was trained to keep lesions."""
 
-UNTRAINED_PER_MM = 0.16
-"""Any other network needs this much to keep four fifths of a faint 6 mm lesion."""
+def spared_per_mm(model_format: int, keeps_lesions: bool) -> float:
+    """The band's edge, by how the network was trained.
+
+    One that was trained on squared error alone needs 0.16 to keep four fifths of a faint 6 mm
+    lesion, and one with format 1's penalty 0.14. The wider the band, the blotchier the result.
+    Later networks keep such lesions themselves, so their band only holds each region's mean.
+    """
+    if not keeps_lesions:
+        return 0.16
+    return 0.14 if model_format == 1 else 0.04
 
 
 def without_low_frequencies(

@@ -1,1 +1,1 @@
-"""DICOM in and out: find CT images, decode them to HU, and write derived images."""
+"""Plumbing for any file: atomic writes, and YAML settings."""

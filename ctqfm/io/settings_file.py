@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from ctqfm.errors import InputError, naming
+from ctqfm.errors import InputError, UsageError, naming
 from ctqfm.io.atomic import atomic_file
 
 FORMAT_VERSION = 1
@@ -59,7 +59,7 @@ def validated(content: object, kind: type[Settings]) -> Settings:
     try:
         return pydantic.TypeAdapter(kind).validate_python(content, extra="forbid")
     except pydantic.ValidationError as error:
-        raise InputError("; ".join(map(_describe, error.errors()[:3]))) from error
+        raise UsageError("; ".join(map(_describe, error.errors()[:3]))) from error
 
 
 def write_settings(settings: Any, path: Path) -> None:

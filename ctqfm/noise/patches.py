@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ctqfm.filters import cosines
 
-PATCH_MM = 9.0
 _MIN_PIXELS = 8
 _MAX_ACROSS = 72
 
@@ -25,22 +24,25 @@ class Patches:
         per_mm: each ring's mean frequency.
         share: the share of the coefficients in each ring, so `power @ share` is the variance.
         level: the share of pixels equal to both their neighbours, as in padding or clipped air.
-        step_mm: the distance between neighbouring patches.
+        filled: whether a patch touches a constant fill.
+        step: the distance between neighbouring patches, as a share of their side.
     """
 
     mean_hu: np.ndarray
     level: np.ndarray
+    filled: np.ndarray
     power: np.ndarray
     per_mm: np.ndarray
     share: np.ndarray
-    step_mm: tuple[float, float]
+    step: tuple[float, float]
 
 
-def measure_patches(hu: Tensor, pixel_mm: tuple[float, float]) -> Patches:
+def measure_patches(
+    hu: Tensor, pixel_mm: tuple[float, float], patch_mm: float, fill: Tensor | None
+) -> Patches:
     """The pixels are reduced on their device. Only the small table of results leaves it."""
-    (height, row_step), (width, column_step) = map(_tiling, hu.shape, pixel_mm)
-    size, step = (height, width), (row_step, column_step)
-    rings, per_mm, share = _rings(size, pixel_mm)
+    (height, row_step), (width, column_step) = map(_tiling, hu.shape, np.divide(patch_mm, pixel_mm))
+    rings, per_mm, share = _rings((height, width), pixel_mm)
     # The transform is separable, so overlapping patches share the first product.
     strips = cosines(height, hu.device) @ hu.unfold(0, height, row_step).mT
     coefficients = (
@@ -51,13 +53,15 @@ def measure_patches(hu: Tensor, pixel_mm: tuple[float, float]) -> Patches:
     centre = hu[:-1:2, :-1:2]
     equal = ((centre == hu[1::2, :-1:2]) & (centre == hu[:-1:2, 1::2])).float()
     level = F.adaptive_avg_pool2d(equal[None], (mean_hu.shape[0], mean_hu.shape[1]))[0]
-    step_mm = (step[0] * pixel_mm[0], step[1] * pixel_mm[1])
-    tables = [table.cpu().numpy() for table in (mean_hu, level, power)]
-    return Patches(tables[0], tables[1], tables[2], per_mm, share, step_mm)
+    filled = torch.zeros_like(level, dtype=torch.bool)
+    if fill is not None:
+        filled = fill.unfold(0, height, row_step).any(2).unfold(1, width, column_step).any(2)
+    a, b, c, d = (table.cpu().numpy() for table in (mean_hu, level, filled, power))
+    return Patches(a, b, c, d, per_mm, share, (row_step / height, column_step / width))
 
 
-def _tiling(pixels: int, pixel_mm: float) -> tuple[int, int]:
-    size = min(max(round(PATCH_MM / pixel_mm), _MIN_PIXELS), max(pixels // 3, _MIN_PIXELS), 128)
+def _tiling(pixels: int, wanted: float) -> tuple[int, int]:
+    size = min(max(round(wanted), _MIN_PIXELS), max(pixels // 3, _MIN_PIXELS), 128)
     return size, max(size // 2, math.ceil((pixels - size) / _MAX_ACROSS))
 
 

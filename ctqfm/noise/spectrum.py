@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-_RAMP_FLOOR_PER_MM = 0.02
+# Helical interpolation, aliasing and leakage between a patch's rings all fill in the ramp's foot.
+_RAMP_FLOOR_PER_MM = 0.1
 _MIDDLE_RINGS = slice(4, 8)
 
 
@@ -29,11 +30,12 @@ class Spectrum:
         return float(per_mm @ power / power.sum())
 
 
-def without_anatomy(seen: np.ndarray, per_mm: np.ndarray) -> np.ndarray:
+def without_anatomy(seen: np.ndarray, per_mm: np.ndarray, low_excess: float = 1.0) -> np.ndarray:
     """Split the rings of flat patches into noise and a falling power law, and return the noise.
 
     Anatomy hides the noise at low frequencies. There, FBP noise is a ramp times a kernel that is
-    close to Gaussian, so it is continued down from the middle rings.
+    close to Gaussian, so it is continued down from the middle rings. In the two lowest rings it may
+    come out up to `low_excess` times what is seen, for patches that were chosen as weak there.
     """
     ramp = per_mm + _RAMP_FLOOR_PER_MM
     anatomy = (per_mm / per_mm[1]) ** -3
@@ -44,6 +46,7 @@ def without_anatomy(seen: np.ndarray, per_mm: np.ndarray) -> np.ndarray:
         model = ramp * np.exp(logarithm.clip(max=50))
         noise = np.maximum(seen - max(seen[1] - model[1], 0) * anatomy, 0)
     below = slice(_MIDDLE_RINGS.start)
-    # The patches were chosen for their weak low rings, so the noise there may exceed them a little.
-    noise[below] = np.minimum(model, 1.2 * seen)[below]
+    noise[below] = np.minimum(model, seen * np.where(np.arange(len(seen)) < 2, low_excess, 1))[
+        below
+    ]
     return noise

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError
 from ctqfm.slices import Array, all_finite, as_tensor
 
@@ -14,6 +15,7 @@ _RANGE, _MIDDLE_RANGE = 2.0588, 0.5940
 _FLATTEST_SHARE = 0.25
 
 
+@plain_torch()
 def estimate_white_noise(image: Array, *, padding: Array | None = None) -> float:
     """The standard deviation of white noise in `(..., rows, columns)`, in the image's units.
 

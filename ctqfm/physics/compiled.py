@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import platformdirs
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -41,8 +42,7 @@ def own_cache() -> Iterator[str]:
 def _cache_folder() -> str:
     """The user's cache or, for one who has no home to write to, a temporary folder."""
     with suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ctqfm"
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = platformdirs.user_cache_path("ctqfm", ensure_exists=True)
         if os.access(folder, os.W_OK):
             return str(folder)
     folder = Path(tempfile.gettempdir()) / f"ctqfm-numba-{os.getuid()}"

@@ -80,6 +80,17 @@ class AstraKernels:
         return image
 
     def _call(self, name: str, source: Tensor, target: Tensor) -> None:
+        """ASTRA raises nothing when it cannot allocate, and leaves zeros."""
+        self._unchecked(name, source, target)
+        if target.any() or not source.any():
+            return
+        # Zeros can be right, as for rays that miss the image, but never for a source of ones.
+        self._unchecked(name, torch.ones_like(source), target)
+        if not target.any():
+            raise InputError("ASTRA returned only zeros, as it does when the GPU is out of memory")
+        self._unchecked(name, source, target.zero_())
+
+    def _unchecked(self, name: str, source: Tensor, target: Tensor) -> None:
         source = source.contiguous()
         with _ASTRA_LOCK:
             if source.is_cuda:

@@ -7,11 +7,12 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError
 from ctqfm.physics.geometry import Geometry
 from ctqfm.physics.gpu import AstraKernels
 from ctqfm.physics.ramp import ramp_filter
-from ctqfm.slices import Image, PixelSize, as_tensor, pixel_size, same_kind
+from ctqfm.slices import Image, PixelSize, as_tensor, pixel_size, require_array, same_kind
 
 
 class Projector:
@@ -41,11 +42,13 @@ class Projector:
         """FBP's back-projection alone: at each pixel, the sum of the views' values there."""
         return same_kind(self._each("smear", _checked(sinogram, self.sinogram_shape)), sinogram)
 
+    @plain_torch()
     def fbp(self, sinogram: Image) -> Image:
         """Filtered back-projection with the ramp filter, in 1/mm."""
         filtered = ramp_filter(_checked(sinogram, self.sinogram_shape), self.geometry)
         return same_kind(self._each("smear", filtered), sinogram)
 
+    @plain_torch()
     def _each(self, name: str, stack: Tensor) -> Tensor:
         kernel = getattr(_kernels(self.geometry, self.shape, self.pixel_mm, stack.device), name)
         planes = torch.stack([kernel(plane) for plane in stack.reshape(-1, *stack.shape[-2:])])
@@ -53,6 +56,7 @@ class Projector:
 
 
 def _checked(data: Image, shape: tuple[int, int]) -> Tensor:
+    require_array(data)
     if tuple(data.shape[-2:]) != shape:
         raise InputError(f"this projector needs a shape ending in {shape}, not {tuple(data.shape)}")
     return as_tensor(data)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ctqfm.defaults import CT_METHODS
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError
 from ctqfm.flow import Model
 from ctqfm.physics import Projector, to_hu
@@ -26,6 +27,7 @@ _LEAST_NOISE = 2e-3
 _MOST_ATTENUATION = 100.0
 
 
+@plain_torch()
 def reconstruct_ct(
     sinogram: Array,
     projector: Projector,

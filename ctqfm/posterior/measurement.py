@@ -1,5 +1,6 @@
 """y = H x + noise, and the Kalman gain that conditions on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,11 @@ from torch import Tensor
 
 from ctqfm.errors import InputError
 from ctqfm.physics.operators import Inverse, TensorMap
-from ctqfm.posterior.plain import inner, plain_pair, to_tensor
+from ctqfm.posterior.conversion import inner, plain_pair, to_tensor
 
-_SETTLED = 1e-10
+_SETTLED = 1e-10  # of the first squared residual; single precision reaches no lower
+_Along = tuple[Tensor, float, Callable[[], Tensor]]
+"""For a direction d of the system A: the image that it stands for, d^T A d, and a call for A d."""
 
 
 @dataclass(frozen=True)
@@ -74,42 +77,54 @@ class Measurement:
 
         Stopped early, this form cannot amplify data that no image fits, as wrong coil maps leave.
         """
-        update = torch.zeros_like(self.zero_image)
         if prior_variance == 0:
-            return update
+            return torch.zeros_like(self.zero_image)
         damping = float(self.variance.max()) / prior_variance
-        direction = descent = self.transpose(residual)
-        size = start = inner(descent, descent)
-        for remaining in reversed(range(iterations)):
-            if size <= _SETTLED * start:
-                break
+
+        def along(direction: Tensor) -> _Along:
             data = self.forward(direction)
-            step = size / (inner(data, data) + damping * inner(direction, direction))
-            update += step * direction
-            if remaining:
-                descent = descent - step * (self.transpose(data) + damping * direction)
-                size, previous = inner(descent, descent), size
-                direction = descent + size / previous * direction
-        return update
+            curvature = inner(data, data) + damping * inner(direction, direction)
+            return direction, curvature, lambda: self.transpose(data) + damping * direction
+
+        return self._conjugate_gradients(along, self.transpose(residual), torch.clone, iterations)
 
     def _among_data(
         self, residual: Tensor, prior_variance: float, iterations: int, precondition: TensorMap
     ) -> Tensor:
-        # The image S H^T w is accumulated in place of the solution w, which saves a transpose.
-        update = torch.zeros_like(self.zero_image)
-        direction = precondition(residual)
+        """Solves (S H H^T + R) w = r, and gives S H^T w."""
+
+        def along(direction: Tensor) -> _Along:
+            image, noise = self.transpose(direction), self.variance * direction
+            curvature = prior_variance * inner(image, image) + inner(direction, noise)
+            return (
+                prior_variance * image,
+                curvature,
+                lambda: prior_variance * self.forward(image) + noise,
+            )
+
+        return self._conjugate_gradients(along, residual, precondition, iterations)
+
+    def _conjugate_gradients(
+        self,
+        along: Callable[[Tensor], _Along],
+        residual: Tensor,
+        precondition: TensorMap,
+        iterations: int,
+    ) -> Tensor:
+        """The image that the solution of A x = `residual` stands for.
+
+        The image is summed in place of x, and the last product with A is never formed. Each
+        saves one of the few applications of H that a solve has.
+        """
+        update, direction = torch.zeros_like(self.zero_image), precondition(residual)
         size = start = inner(residual, direction)
         for remaining in reversed(range(iterations)):
             if size <= _SETTLED * start:
                 break
-            image = self.transpose(direction)
-            curvature = prior_variance * inner(image, image) + inner(
-                direction, self.variance * direction
-            )
-            update += size / curvature * prior_variance * image
+            image, curvature, product = along(direction)
+            update += size / curvature * image
             if remaining:
-                product = prior_variance * self.forward(image) + self.variance * direction
-                residual = residual - size / curvature * product
+                residual = residual - size / curvature * product()
                 preconditioned = precondition(residual)
                 size, previous = inner(residual, preconditioned), size
                 direction = preconditioned + size / previous * direction

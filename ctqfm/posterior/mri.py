@@ -8,22 +8,24 @@ import torch
 from torch import Tensor
 
 from ctqfm.defaults import MRI_METHODS
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError, require_between
 from ctqfm.flow import Model
 from ctqfm.flow.prior import magnitude_scale
 from ctqfm.physics.coils import compress_coils, phased_maps
 from ctqfm.physics.mri import mri_operator, to_image
 from ctqfm.posterior import tuned
+from ctqfm.posterior.conversion import to_tensor
 from ctqfm.posterior.measurement import Measurement
-from ctqfm.posterior.plain import to_tensor
 from ctqfm.posterior.settings import Method
 from ctqfm.posterior.solve import Posterior, as_denoiser, sample_posterior
-from ctqfm.slices import Array
+from ctqfm.slices import Array, require_array
 from ctqfm.units import MIN_SIDE
 
 _LEAST_NOISE = 1e-3  # of the scale
 
 
+@plain_torch()
 def reconstruct_mri(
     kspace: Array,
     mask: Array | None = None,
@@ -41,6 +43,7 @@ def reconstruct_mri(
     """
     method = method or Method()
     method.require_in(MRI_METHODS)
+    require_array(kspace, "k-space")
     data, sampled = checked_kspace(to_tensor(kspace), mask)
     # k-space is often stored near 1e-6 or 1e9, whose powers single precision cannot hold.
     peak = float(data.abs().max())
@@ -74,6 +77,7 @@ def checked_kspace(kspace: Tensor, mask: Array | None) -> tuple[Tensor, Tensor]:
     data = kspace.reshape(-1, *kspace.shape[-2:])
     sampled = (data != 0).any(0)
     if mask is not None:
+        require_array(mask, "a mask")
         if tuple(mask.shape) not in (sampled.shape, sampled.shape[1:]):
             raise InputError(
                 f"a mask of {tuple(mask.shape)} does not fit k-space of {tuple(kspace.shape)}"

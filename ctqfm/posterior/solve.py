@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ctqfm.defaults import SAMPLERS
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError, require_between
 from ctqfm.filters import gaussian
 from ctqfm.flow.model import Kind, Model, load_model
@@ -20,6 +21,7 @@ from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.methods import draw, least_norm_image
 from ctqfm.posterior.settings import Method, Tuning
 from ctqfm.posterior.spread import calibrated_std
+from ctqfm.seeds import generator
 from ctqfm.workers import in_parallel
 
 Prior = Denoiser | Model | str | Path
@@ -40,6 +42,7 @@ class Posterior:
         return Posterior(*(x if x is None else x.cpu().numpy() for x in (self.mean, self.std)))
 
 
+@plain_torch()
 def reconstruct(
     operator: odl.Operator,
     data: Any,
@@ -87,7 +90,7 @@ def sample_posterior(
         denoiser = _nearly_real(denoiser)
     mean = torch.zeros_like(measurement.zero_image)
     squares = torch.zeros_like(mean.real)
-    rngs = np.random.default_rng(seed).spawn(method.samples)
+    rngs = generator(seed).spawn(method.samples)
     start = least_norm_image(measurement, tuning)
     samples = in_parallel(partial(draw, method.name, tuning, measurement, denoiser, start), rngs)
     for count, image in enumerate(samples, 1):

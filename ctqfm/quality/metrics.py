@@ -1,16 +1,17 @@
 """PSNR, SSIM, RMSE and bias. The window alone can move PSNR by 18 dB, so each score names it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage.metrics import structural_similarity
 
-from ctqfm.defaults import DEFAULT_WINDOW, WINDOWS_HU
+from ctqfm.defaults import DEFAULT_WINDOW, SCORE_COLUMNS, WINDOWS_HU
 from ctqfm.errors import InputError, UsageError
-from ctqfm.slices import Array, as_tensor
+from ctqfm.hounsfield import require_hu
+from ctqfm.slices import Array, as_tensor, require_array
 from ctqfm.units import MIN_SIDE, SOFT_TISSUE_HU
 from ctqfm.workers import in_parallel
 
@@ -50,6 +51,23 @@ class Window:
         return ((hu - self.low_hu) / (self.high_hu - self.low_hu)).clip(0, 1)
 
 
+class FiniteMean:
+    """A running mean that leaves out None, NaN and infinity, and is None if nothing else came."""
+
+    def __init__(self, values: Iterable[float | None] = ()) -> None:
+        self._total, self._count = 0.0, 0
+        for value in values:
+            self.add(value)
+
+    def add(self, value: float | None) -> None:
+        if value is not None and math.isfinite(value):
+            self._total, self._count = self._total + value, self._count + 1
+
+    @property
+    def value(self) -> float | None:
+        return self._total / self._count if self._count else None
+
+
 @dataclass(frozen=True)
 class Scores:
     """Means over slices.
@@ -69,9 +87,9 @@ class Scores:
 
     @classmethod
     def mean(cls, scores: Sequence["Scores"]) -> "Scores":
-        table = np.array([[s.psnr_db, s.ssim, s.rmse_hu, s.bias_hu] for s in scores])
-        means = [c[np.isfinite(c)].mean() if np.isfinite(c).any() else c[0] for c in table.T]
-        return cls(scores[0].window, *map(float, means))
+        columns = [[getattr(each, name) for each in scores] for name in SCORE_COLUMNS]
+        means = ((FiniteMean(column).value, column[0]) for column in columns)
+        return cls(scores[0].window, *(first if mean is None else mean for mean, first in means))
 
 
 def soft_tissue(hu: np.ndarray) -> np.ndarray:
@@ -83,14 +101,22 @@ def soft_tissue(hu: np.ndarray) -> np.ndarray:
 def evaluate(reference: Array, test: Array, window: Window | str = DEFAULT_WINDOW) -> Scores:
     """Score `(..., rows, columns)` in HU against a reference. SSIM is scikit-image's default."""
     window = Window.named(window) if isinstance(window, str) else window
+    if not isinstance(window, Window):
+        raise UsageError(f"the window must be a name or 'LOW,HIGH', not {window!r}")
+    require_array(reference)
+    require_array(test)
     shape = tuple(reference.shape)
     if shape != tuple(test.shape) or len(shape) < 2 or 0 in shape or min(shape[-2:]) < MIN_SIDE:
         raise InputError(f"cannot compare images of shapes {shape} and {tuple(test.shape)}")
-    scores = in_parallel(lambda i: _score(reference[i], test[i], window), np.ndindex(shape[:-2]))
+    require_hu(reference)
+    require_hu(test)
+    scores = in_parallel(
+        lambda i: score_slice(reference[i], test[i], window), np.ndindex(shape[:-2])
+    )
     return Scores.mean(list(scores))
 
 
-def _score(reference_hu: Array, test_hu: Array, window: Window) -> Scores:
+def score_slice(reference_hu: Array, test_hu: Array, window: Window) -> Scores:
     reference, test = (as_tensor(hu).cpu().numpy() for hu in (reference_hu, test_hu))
     difference = test - reference
     if not np.isfinite(difference).all():

@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from ctqfm.defaults import REPORT_START
+from ctqfm.errors import as_input_error
 from ctqfm.io.atomic import atomic_file
-from ctqfm.io.dataset import as_input_error
 from ctqfm.version import VERSION
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"

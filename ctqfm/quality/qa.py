@@ -15,9 +15,9 @@ from ctqfm.noise import Spectrum
 from ctqfm.quality.observer import channel_outputs, detectability, resampled_detectability
 from ctqfm.quality.resolution import Transfer, task_transfer
 from ctqfm.quality.texture import noise_power_spectrum
+from ctqfm.series import as_slice
 from ctqfm.simulation.inserts import PIXEL_MM, SIZE, Insert, on_grid, on_ring, water_phantom
 from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, scanner_noise
-from ctqfm.slices import each_slice
 from ctqfm.workers import in_parallel
 
 KERNELS = {"soft": (SOFT_KERNEL, 12.5), "sharp": (SHARP_KERNEL, 30.0)}
@@ -91,7 +91,7 @@ def assess(
 
     for name, (kernel, full_dose_hu) in KERNELS.items():
         clean = np.stack([water_phantom(each, kernel) for each in ([], _SMALL + _EDGES, *_FAINT)])
-        scan = partial(scanner_noise, next(each_slice(clean[0], PIXEL_MM)), kernel)
+        scan = partial(scanner_noise, as_slice(clean[0], PIXEL_MM), kernel)
         fields = in_parallel(scan, np.random.default_rng(seed).spawn(repeats))
         noise = np.stack([field.numpy() for field, _ in fields])
         for dose in doses:

@@ -4,7 +4,6 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from ctqfm.quality.page import element, table, write_page
 from ctqfm.quality.qa import Assessment, Measures
 
 FORMAT_VERSION = 1
-_COLOURS = ("#f0a030", "#50b0f0", "#70d080", "#e070c0", "#d0d0d0")
+_SVG_METADATA = ("Creator", "Date", "Format", "Type")
 
 
 def qa_table(results: Sequence[Assessment]) -> list[list[str]]:
@@ -106,10 +105,12 @@ def write_qa_page(results: Sequence[Assessment], model_hash: str, path: Path) ->
         edges = {"noisy": old.transfer[900]} | {f"{hu:g} HU": t for hu, t in new.transfer.items()}
         figures = {
             "One scan, noisy and denoised, -160 to 240 HU": _picture(np.hstack(result.pictures)),
-            "Noise power, HU² mm², by cycles/mm": _plot(
-                {k: (s.per_mm, s.power) for k, s in spectra.items()}
+            "Noise power spectrum": _plot(
+                {k: (s.per_mm, s.power) for k, s in spectra.items()}, "HU² mm²"
             ),
-            "Task transfer by cycles/mm": _plot({k: (t.per_mm, t.share) for k, t in edges.items()}),
+            "Task transfer function": _plot(
+                {k: (t.per_mm, t.share) for k, t in edges.items()}, "Share of the contrast"
+            ),
         }
         body += [element("h2", next(iter(_column(result).values()))), '<div class="row">']
         body += [f"<figure>{v}{element('figcaption', k)}</figure>" for k, v in figures.items()]
@@ -125,18 +126,18 @@ def _picture(hu: np.ndarray) -> str:
     return f'<img alt="" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
 
 
-def _plot(curves: dict[str, tuple[np.ndarray, np.ndarray]]) -> str:
-    right, top = (max(float(curve[axis].max()) for curve in curves.values()) for axis in (0, 1))
-    parts = [
-        '<svg viewBox="0 0 400 200"><path d="M40 10V180H390" fill="none" stroke="#555b63"/>',
-        f'<text x="36" y="16" text-anchor="end">{top:.{0 if top > 9 else 1}f}</text>',
-        f'<text x="30" y="194">0</text><text x="390" y="194" text-anchor="end">{right:.2f}</text>',
-    ]
-    for index, (name, (x, y)) in enumerate(curves.items()):
-        colour = _COLOURS[index]
-        points = np.c_[40 + 350 * x / right, 180 - 170 * y / top].round(1).ravel()
-        parts += [
-            f'<polyline points="{" ".join(map(str, points))}" fill="none" stroke="{colour}"/>',
-            f'<text x="330" y="{20 + 15 * index}" style="fill:{colour}">{escape(name)}</text>',
-        ]
-    return "".join(parts) + "</svg>"
+def _plot(curves: dict[str, tuple[np.ndarray, np.ndarray]], quantity: str) -> str:
+    """Inline SVG on white, which reads the same on the dark page and on paper."""
+    import matplotlib  # slow to import, and only the page needs it
+    from matplotlib.figure import Figure
+
+    figure = Figure((4.6, 2.9), layout="constrained")
+    axes = figure.subplots()
+    for name, (per_mm, values) in curves.items():
+        axes.plot(per_mm, values, label=name)
+    axes.set(xlabel="Cycles per mm", ylabel=quantity, xlim=(0, None), ylim=(0, None))
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
+    with matplotlib.rc_context({"svg.hashsalt": "ctqfm"}):
+        figure.savefig(file := io.StringIO(), format="svg", metadata=dict.fromkeys(_SVG_METADATA))
+    return "<svg" + file.getvalue().partition("<svg")[2]

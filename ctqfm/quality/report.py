@@ -13,9 +13,10 @@ import numpy as np
 import torch
 
 from ctqfm.filters import gaussian, resize
-from ctqfm.noise import estimate_noise, estimate_white_noise
+from ctqfm.noise import estimate_slice, estimate_white_noise
+from ctqfm.padding import find_padding
 from ctqfm.quality.page import asset, element, write_page
-from ctqfm.slices import as_tensor
+from ctqfm.slices import Slice, as_tensor
 from ctqfm.workers import in_parallel
 
 MAX_SERIES = 6
@@ -93,7 +94,8 @@ def _series(series: Shown, budget: int) -> dict[str, Any]:
 def _noise(image: np.ndarray, pair: Pair) -> tuple[float, torch.Tensor | None]:
     if pair.pixel_mm is None:
         return estimate_white_noise(image), None
-    estimate = estimate_noise(image, pair.pixel_mm)
+    hu = as_tensor(image)
+    estimate = estimate_slice(Slice(hu, pair.pixel_mm, find_padding(hu)))
     return estimate.sigma_hu, estimate.map_hu
 
 

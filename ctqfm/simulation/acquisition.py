@@ -4,33 +4,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctqfm.errors import require_between
-from ctqfm.physics import Geometry, Projector, to_attenuation, to_hu
+from ctqfm.physics import Geometry, Projector, to_attenuation
+from ctqfm.physics.scan import Scan
 from ctqfm.simulation.texture import normal
-from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
-from ctqfm.units import MAX_PHOTONS
+from ctqfm.slices import Slice
 
 ROUTINE_PHOTONS = 1e5
-_FLOOR = 1.0
+FLOOR_PHOTONS = 1.0
+# CUDA's Poisson sampler counts in 32 bits. Past this mean, a draw at it is stretched to fit.
+_MOST_DRAWN = 1e6
 
 
-def check_photons(photons: float, gaussian_hu: float, electronic: float) -> None:
-    require_between("photons", photons, _FLOOR, MAX_PHOTONS)
-    require_between("the Gaussian noise in HU", gaussian_hu, 0)
-    require_between("the electronic noise", electronic, 0)
+def photon_counts(expected: Tensor, rng: np.random.Generator) -> Tensor:
+    """Poisson counts, drawn where `expected` lies so that a sinogram never has to leave a GPU."""
+    generator = torch.Generator(expected.device).manual_seed(int(rng.integers(2**63)))
+    counts = torch.poisson(expected.clamp(max=_MOST_DRAWN), generator)
+    if expected.max() <= _MOST_DRAWN:
+        return counts
+    unit = (counts - _MOST_DRAWN) / _MOST_DRAWN**0.5
+    return torch.where(expected > _MOST_DRAWN, expected + expected.sqrt() * unit, counts)
 
 
 def noisy_sinogram(
     integrals: Tensor, photons: float, rng: np.random.Generator, electronic: float = 0.0
 ) -> Tensor:
     """-log(I / I0), with I = Poisson(I0 exp(-p)) + N(0, electronic^2), floored at one photon."""
-    expected = photons * torch.exp(-integrals.double())
-    # Drawn where the sinogram lies, so that it never has to leave a GPU.
-    generator = torch.Generator(expected.device).manual_seed(int(rng.integers(2**63)))
-    counts = torch.poisson(expected, generator)
+    counts = photon_counts(photons * torch.exp(-integrals.double()), rng)
     if electronic:
         counts += electronic * normal(counts.shape, rng, counts.device)
-    return -torch.log(counts.clamp(min=_FLOOR) / photons).float()
+    return -torch.log(counts.clamp(min=FLOOR_PHOTONS) / photons).float()
 
 
 def line_integrals(image: Slice, geometry: Geometry) -> tuple[Tensor, Projector]:
@@ -39,29 +41,12 @@ def line_integrals(image: Slice, geometry: Geometry) -> tuple[Tensor, Projector]
     return projector.forward(to_attenuation(image.hu).clamp(min=0)), projector
 
 
-def simulate_photons(
-    hu: Image,
-    pixel_mm: PixelSize,
-    photons: float,
-    *,
-    gaussian_hu: float = 0.0,
-    electronic: float = 0.0,
-    seed: int | np.random.Generator = 0,
-    geometry: Geometry | None = None,
-    padding: Array | None = None,
-) -> Image:
-    """Scan `(..., rows, columns)` in HU with `photons` a ray: FBP(-log(I / I0)) + eta.
-
-    eta is white noise of `gaussian_hu`, and `electronic` is the detector's noise in photons. The
-    whole image goes through FBP. For a scan that has noise already, use `reduce_dose`.
-    """
-    check_photons(photons, gaussian_hu, electronic)
-
-    def rescanned(image: Slice, rng: np.random.Generator) -> Tensor:
-        integrals, projector = line_integrals(image, geometry or Geometry())
-        scanned = to_hu(projector.fbp(noisy_sinogram(integrals, photons, rng, electronic)))
-        if gaussian_hu:
-            scanned += gaussian_hu * normal(scanned.shape, rng, scanned.device)
-        return image.changed_by(scanned - image.hu)
-
-    return map_slices(rescanned, hu, pixel_mm, padding, seed)
+def scan_slice(
+    image: Slice, scan: Scan, rng: np.random.Generator, electronic: float = 0.0
+) -> tuple[Tensor, Projector]:
+    """The slice's sinogram, with the noise that `scan` states."""
+    integrals, projector = line_integrals(image, scan.geometry)
+    if scan.photons is not None:
+        return noisy_sinogram(integrals, scan.photons, rng, electronic), projector
+    noise = (scan.noise_sigma or 0) * normal(integrals.shape, rng, integrals.device)
+    return integrals + noise, projector

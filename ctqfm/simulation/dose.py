@@ -1,60 +1,111 @@
-"""A lower dose from a real scan, which has noise already."""
+"""The noise that takes a real scan, which has noise already, to a lower dose."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from ctqfm.errors import InputError, require_between
-from ctqfm.noise import NoiseEstimate, estimate_slice
-from ctqfm.noise.beam import Beam
-from ctqfm.physics import Geometry
-from ctqfm.simulation.texture import streaked_noise
-from ctqfm.slices import Array, Image, PixelSize, Slice, map_slices
+from ctqfm.errors import InputError
+from ctqfm.filters import resize
+from ctqfm.noise import NoiseEstimate
+from ctqfm.noise.beam import Beam, shrink
+from ctqfm.noise.rays import coarse_rays
+from ctqfm.noise.sharing import noise_correlation
+from ctqfm.physics import Geometry, to_attenuation
+from ctqfm.seeds import random_stream
+from ctqfm.series import MAX_NEIGHBOURS, Series
+from ctqfm.simulation.acquisition import ROUTINE_PHOTONS
+from ctqfm.simulation.texture import normal, streaked_noise
+from ctqfm.slices import Slice
 from ctqfm.units import SOFT_TISSUE_HU
 
-
-def check_dose(dose: float) -> None:
-    require_between("dose", dose, 0, 1, open_low=True)
-
-
-def reduce_dose(
-    hu: Image,
-    pixel_mm: PixelSize,
-    dose: float,
-    *,
-    seed: int | np.random.Generator = 0,
-    geometry: Geometry | None = None,
-    padding: Array | None = None,
-) -> Image:
-    """`(..., rows, columns)` in HU as it would look at `dose` times its own dose.
-
-    x + sqrt(1 / dose - 1) n, where n is photon noise after FBP with the level, map and spectrum
-    estimated from x. The anatomy is not reconstructed again, so it loses no resolution.
-    `geometry` only shapes the streaks. Each slice of a stack gets independent noise.
-    """
-    check_dose(dose)
-
-    def reduced(image: Slice, rng: np.random.Generator) -> Tensor:
-        return reduce_slice(image, estimate_slice(image), dose, rng, geometry)
-
-    return map_slices(reduced, hu, pixel_mm, padding, seed)
+# The detector's variance in photons squared, as is usual in simulations of clinical scanners. An
+# image does not tell its photon count, so the source is taken to have a routine one.
+_ELECTRONIC_VARIANCE = 10.0
+_MOST_ELECTRONIC_GAIN = 2.0  # in variance. Scanners filter the rays that are starved past this.
+_OFFSETS = np.arange(-MAX_NEIGHBOURS, MAX_NEIGHBOURS + 1)
+_LEAST_WEIGHT = 0.03  # a neighbour with less adds under 0.1% of the variance, and is not drawn
 
 
-def reduce_slice(
-    image: Slice,
+def added_noise(
+    series: Series,
+    index: int,
     estimate: NoiseEstimate,
     dose: float,
-    rng: np.random.Generator,
+    seed: object,
     geometry: Geometry | None,
-) -> Tensor:
-    if dose == 1:
-        return image.original
-    # A real series may hold slices of little but clipped air, which must not fail.
-    if estimate.sigma_hu == 0 and (image.hu > SOFT_TISSUE_HU[0]).float().mean() > 0.05:
-        raise InputError(
-            "the image shows no noise of its own, so a share of its dose means nothing; "
-            "simulate it by a photon count instead"
-        )
-    field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rng, Beam(), geometry)
-    return image.changed_by(math.sqrt(1 / dose - 1) * estimate.map_hu * field)
+) -> Tensor | None:
+    """Noise with the slice's own map and spectrum, which its neighbours share as they do its own.
+
+    It is None for a slice that is to be left alone, such as one of nothing but clipped air.
+    """
+    image = series[index]
+    if estimate.sigma_hu == 0:
+        tissue = image.hu > SOFT_TISSUE_HU[0]
+        if tissue.float().mean() > 0.05 and image.hu.min() < image.hu.max():
+            raise InputError(
+                "the image shows no noise of its own, so a share of its dose means nothing; "
+                "simulate it by a photon count instead"
+            )
+        return None
+
+    def rays(shape: tuple[int, int]) -> Tensor:
+        return _shared_draws(series, index, seed, shape).to(image.hu.device)
+
+    field = streaked_noise(image.hu, image.pixel_mm, estimate.spectrum, rays, Beam(), geometry)
+    gain = _electronic_gain(image, estimate.fill, dose).sqrt() * math.sqrt(1 / dose - 1)
+    return field.mul_(estimate.map_hu).mul_(resize(gain, field.shape))
+
+
+def _electronic_gain(image: Slice, fill: Tensor | None, dose: float) -> Tensor:
+    """A coarse map of the added variance over what photon noise alone would add.
+
+    A ray's variance is 1 / N + e / N^2, so that behind a large patient it grows faster than the
+    dose falls: by (1 / dose - 1) (1 + share / dose), where `share` is the second term's.
+    """
+    small, small_mm = shrink(
+        image.hu if fill is None else image.hu.masked_fill(fill, -1e3), image.pixel_mm
+    )
+    rays = coarse_rays(small.shape, small_mm, small.device)
+    integrals = rays.forward(to_attenuation(small).clamp(min=0))
+    variance = Beam().ray_variance(integrals, rays.offsets_mm)
+    share = _ELECTRONIC_VARIANCE / (_ELECTRONIC_VARIANCE + ROUTINE_PHOTONS * torch.exp(-integrals))
+    gain = (1 + share / dose).clamp(max=_MOST_ELECTRONIC_GAIN)
+    return (
+        (rays.smear(variance * gain) / rays.smear(variance))
+        .nan_to_num(1)
+        .clamp(1, _MOST_ELECTRONIC_GAIN)
+    )
+
+
+def _shared_draws(series: Series, index: int, seed: object, shape: tuple[int, int]) -> Tensor:
+    """Unit normal values: a weighted sum of the draws that belong to the slices around this one.
+
+    Each draw follows from its slice's identity, so chunks agree. Past the end of a run, draws
+    belong to the last slice and their distance from it.
+    """
+    slices = series.neighbours(index, MAX_NEIGHBOURS) | {0: series[index]}
+    total = torch.zeros(shape)
+    for offset, weight in zip(
+        _OFFSETS.tolist(), _weights(noise_correlation(series, index)), strict=True
+    ):
+        if weight:
+            last = min(max(offset, min(slices)), max(slices))
+            total.add_(_draw((seed, slices[last].identity, offset - last), shape), alpha=weight)
+    return total
+
+
+@lru_cache(maxsize=24)
+def _draw(key: tuple[object, ...], shape: tuple[int, int]) -> Tensor:
+    return normal(shape, random_stream(*key), torch.device("cpu"))
+
+
+def _weights(correlation: float) -> list[float]:
+    """The Gaussian slice profile that gives adjacent slices this correlation."""
+    profiles = np.exp(-0.5 * (_OFFSETS / np.linspace(0.2, 3, 200)[:, None]) ** 2)
+    profiles *= profiles >= _LEAST_WEIGHT
+    profiles /= np.linalg.norm(profiles, axis=1, keepdims=True)
+    given = (profiles[:, 1:] * profiles[:, :-1]).sum(1)
+    return profiles[np.abs(given - correlation).argmin()].tolist()

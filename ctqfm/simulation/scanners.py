@@ -1,6 +1,7 @@
 """Noise from scanners that are made up at random, for training and for tests."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -44,7 +45,8 @@ def scanner_noise(
 ) -> tuple[Tensor, NoiseEstimate]:
     """A field of noise whose `sigma_hu` is 1, and the truth about it."""
     beam = beam or Beam()
-    field = streaked_noise(image.hu, image.pixel_mm, kernel.spectrum, rng, beam)
+    draw = partial(normal, rng=rng, device=image.hu.device)
+    field = streaked_noise(image.hu, image.pixel_mm, kernel.spectrum, draw, beam)
     return _spread(field, image, beam, kernel.spectrum)
 
 

@@ -1,6 +1,7 @@
 """Fields of CT noise with a chosen spectrum, streaked as a slice's own attenuation would."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ def streaked_noise(
     hu: Tensor,
     pixel_mm: tuple[float, float],
     spectrum: Spectrum,
-    rng: np.random.Generator,
+    draw: Callable[[tuple[int, int]], Tensor],
     beam: Beam,
     geometry: Geometry | None = None,
 ) -> Tensor:
@@ -31,13 +32,14 @@ def streaked_noise(
 
     Each ray gets the variance of its log count, 1 / count. FBP is linear, so only the noise is
     reconstructed. The default geometry is a parallel beam a little finer than the pixels.
+    `draw` gives standard normal values in a sinogram's shape.
     """
     projector = Projector(geometry or _fine_geometry(hu.shape, pixel_mm), hu.shape, pixel_mm)
     small, small_mm = shrink(hu, pixel_mm, 128)
     scan = projector.geometry
     integrals = Projector(scan, small.shape, small_mm).forward(to_attenuation(small).clamp(min=0))
     variance = beam.ray_variance(integrals, hu.new_tensor(scan.offsets_mm / scan.magnification))
-    field = projector.fbp(variance.sqrt() * normal(projector.sinogram_shape, rng, hu.device))
+    field = projector.fbp(variance.sqrt() * draw(projector.sinogram_shape))
     coarse, coarse_mm = shrink(hu, pixel_mm)
     field /= resize(variance_shape(coarse, coarse_mm, beam).sqrt(), hu.shape)
     body = resize(gaussian((coarse > -900) + 0.01, (1.5, 1.5)), hu.shape)

@@ -1,1 +1,1 @@
-"""What each command does to one file."""
+"""What each command does to a slice of a series. A step sees no input or output path."""

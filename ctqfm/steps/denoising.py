@@ -1,45 +1,55 @@
 """The step of `denoise`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from ctqfm.defaults import DEFAULT_STRENGTH
-from ctqfm.flow import load_model
-from ctqfm.flow.denoising import check_settings, denoise_slice
-from ctqfm.io.provenance import Derivation
-from ctqfm.steps.step import Plane, Step
+from ctqfm.flow.denoising import Qfm
+from ctqfm.formats.provenance import Derivation
+from ctqfm.noise import estimate_slice
+from ctqfm.series import Series
+from ctqfm.steps.step import Result, Step
+from ctqfm.units import Units
 
-_SMOOTHING = ("113087", "Smoothing")  # the standard has no code for denoising
+SMOOTHING = ("113087", "Smoothing")  # the standard has no code for denoising
 
 
 @dataclass(frozen=True, kw_only=True)
-class Denoise:
+class Denoise(Step):
+    suffix = "denoised"
     strength: float = DEFAULT_STRENGTH
     sigma: float | None = None
     schedule: str = "adaptive"
+    neighbours: bool = True
     model: Path | None = None
 
-    def build(self, seed: int, device: torch.device) -> Step:
-        check_settings(self.strength, self.sigma, self.schedule)
-        model = load_model(self.model, "qfm-ct")
-        model.network(device)
+    @cached_property
+    def _qfm(self) -> Qfm:
+        model = self._load(self.model, "qfm-ct")
+        return Qfm(model, self.strength, self.sigma, self.schedule, self.neighbours)
 
-        def apply(plane: Plane) -> list[np.ndarray]:
-            hu = denoise_slice(
-                plane.image, plane.noise, model, self.strength, self.sigma, self.schedule
-            )
-            return [hu.cpu().numpy()]
+    @property
+    def reach(self) -> int:
+        return self._qfm.reach
 
-        derivations = (self.derivation("QFM", model.digest, " HU"),)
-        return Step(derivations=derivations, suffix="denoised", apply=apply, model=model.digest)
+    @property
+    def model_digest(self) -> str:
+        return self._qfm.model.digest
 
-    def derivation(self, method: str, digest: str, unit: str) -> Derivation:
-        sigma = "estimated" if self.sigma is None else f"{float(self.sigma)}{unit}"
+    def derivations(self, units: Units) -> tuple[Derivation, ...]:
+        sigma = "estimated" if self.sigma is None else f"{float(self.sigma)} HU"
         settings = (
-            f"{method}, model {digest[:16]}, strength {float(self.strength)}, sigma {sigma}, "
-            f"schedule {self.schedule}"
+            f"QFM, model {self.model_digest[:16]}, strength {float(self.strength)}, sigma {sigma}, "
+            f"schedule {self.schedule}, up to {self.reach} neighbours a side, {self.arithmetic}"
         )
-        return Derivation("denoise", "DENOISED", settings, _SMOOTHING, 1000)
+        label = self._label("DENOISED", "seed", model=self.model_digest[:6])
+        return (Derivation("denoise", label, settings, SMOOTHING, 1000),)
+
+    def reason_to_skip(self, made_by_us: tuple[str, ...]) -> str | None:
+        return "already denoised" if made_by_us[-1:] == ("denoise",) else None
+
+    def apply(self, series: Series, index: int) -> Result:
+        estimate = estimate_slice(series[index])
+        shortfall = None if self._qfm.noise_hu(estimate) else "NOT DENOISED, as no noise was found"
+        return Result([self._qfm(series, index, estimate)], estimate.sigma_hu, shortfall)

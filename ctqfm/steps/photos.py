@@ -1,60 +1,58 @@
 """The step of `denoise --noise gaussian` and `--noise poisson`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from ctqfm.flow import denoise_photo, load_model
+from ctqfm.flow import Model, denoise_photo
 from ctqfm.flow.photos import check_photo_settings
-from ctqfm.io.files import File, has_suffix
-from ctqfm.io.photos import PHOTO_SUFFIXES, read_photo
-from ctqfm.slices import as_tensor
-from ctqfm.steps.denoising import Denoise
-from ctqfm.steps.step import Conversion, Step, Views, require_suffix
-from ctqfm.workers import MAX_WORKERS, in_parallel
-
-_VALUES_IN_FLIGHT = 2**26
+from ctqfm.formats.format import Format
+from ctqfm.formats.photos import Photos
+from ctqfm.formats.provenance import Derivation
+from ctqfm.series import Series
+from ctqfm.steps.denoising import SMOOTHING
+from ctqfm.steps.step import Result, Step
+from ctqfm.units import Units
 
 
 @dataclass(frozen=True, kw_only=True)
-class DenoisePhotos(Denoise):
+class DenoisePhotos(Step):
+    suffix = "denoised"
+    is_slow = True
     noise: str
     strength: float = 1.0
+    sigma: float | None = None
+    schedule: str = "adaptive"
+    model: Path | None = None
 
-    def build(self, seed: int, device: torch.device) -> Step:
+    @cached_property
+    def _model(self) -> Model:
         check_photo_settings(self.noise, self.strength, self.sigma, self.schedule)
-        model = load_model(self.model, "qfm-photo")
+        return self._load(self.model, "qfm-photo")
 
-        def denoised(image: np.ndarray) -> np.ndarray:
-            result = denoise_photo(
-                as_tensor(image).to(device),
-                self.noise,
-                strength=self.strength,
-                sigma=self.sigma,
-                schedule=self.schedule,
-                model=model,
-            )
-            return result.cpu().numpy()
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        return (Photos(),)
 
-        def write(file: File, targets: Sequence[Path]) -> None:
-            is_png = has_suffix(file.name, PHOTO_SUFFIXES[:1])
-            require_suffix(targets[0], PHOTO_SUFFIXES[:1] if is_png else PHOTO_SUFFIXES[1:])
-            photo = read_photo(file.path)
-            workers = min(_VALUES_IN_FLIGHT // photo.images[0].size, MAX_WORKERS) or 1
-            photo.write(in_parallel(denoised, photo.images, workers), targets[0])
+    @property
+    def model_digest(self) -> str:
+        return self._model.digest
 
-        return Step(
-            derivations=(self.derivation(f"QFM for {self.noise} noise", model.digest, ""),),
-            suffix="denoised",
-            conversion=Conversion(write, PHOTO_SUFFIXES, view=_view),
-            modality=None,
-            model=model.digest,
+    def derivations(self, units: Units) -> tuple[Derivation, ...]:
+        sigma = "estimated" if self.sigma is None else float(self.sigma)
+        settings = (
+            f"QFM for {self.noise} noise, model {self.model_digest[:16]}, strength "
+            f"{float(self.strength)}, sigma {sigma}, schedule {self.schedule}, {self.arithmetic}"
         )
+        return (Derivation("denoise", "DENOISED", settings, SMOOTHING, 1000),)
 
-
-def _view(source: Path, result: Path) -> Views:
-    before, after = read_photo(source).images, read_photo(result).images
-    return len(after), lambda index: (before[index].mean(-1), after[index].mean(-1))
+    def apply(self, series: Series, index: int) -> Result:
+        denoised = denoise_photo(
+            series[index].values,
+            self.noise,
+            strength=self.strength,
+            sigma=self.sigma,
+            schedule=self.schedule,
+            model=self._model,
+        )
+        return Result([denoised])

@@ -1,119 +1,131 @@
-"""The form in which a command's work is handed to the engine."""
+"""The interface of every step."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from ctqfm.errors import InputError
-from ctqfm.io.files import VOLUME_SUFFIXES, File, has_suffix
-from ctqfm.io.images import is_image, is_volume
-from ctqfm.io.kinds import Modality
-from ctqfm.io.provenance import Derivation
-from ctqfm.io.reading import Frame
-from ctqfm.io.volume_writing import volume_files
-from ctqfm.noise import NoiseEstimate, estimate_slice
-from ctqfm.slices import Slice, each_slice
+from ctqfm.devices import Arithmetic
+from ctqfm.flow.model import Kind, Model, load_model
+from ctqfm.formats import CT_IMAGES
+from ctqfm.formats.format import Format, Writer
+from ctqfm.formats.provenance import Derivation, digest_of
+from ctqfm.series import Series
+from ctqfm.slices import Slice
+from ctqfm.units import Units
 
-Views = tuple[int, Callable[[int], tuple[np.ndarray, np.ndarray]]]
-"""How many slices a result has, and each one before and after the step."""
-
-
-class Plane:
-    """One frame on its way through a step. `identity` seeds its random numbers."""
-
-    def __init__(self, frame: Frame, identity: str, device: torch.device) -> None:
-        self.frame, self.identity, self.device = frame, identity, device
-        self._image: Slice | None = None
-        self._noise: NoiseEstimate | None = None
-
-    # functools.cached_property would make the threads queue for one lock in Python 3.11.
-    @property
-    def image(self) -> Slice:
-        if self._image is None:
-            hu = torch.from_numpy(self.frame.hu).to(self.device)
-            self._image = next(each_slice(hu, self.frame.pixel_mm, self.frame.padding))
-        return self._image
-
-    @property
-    def noise(self) -> NoiseEstimate:
-        self._noise = self._noise or estimate_slice(self.image)
-        return self._noise
+SET_BY_THE_RUN = ("seed", "arithmetic")
+_ANYWHERE = Arithmetic()
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """Work on a whole file whose results cannot say how they were made, such as a sinogram.
+class Result(NamedTuple):
+    """What a step makes of one slice.
 
     Attributes:
-        write: from the file to a path for each derivation.
-        settings: whatever decides the results besides the derivations.
-        view: from the file and one of its results, for a report.
-        targets: the files that are written for an output path.
-        companions: the other files that an input is read with.
+        images: one for each derivation.
+        sigma_hu: the source's noise, if the step had to estimate it.
+        shortfall: why the step could not do its work and gave the slice back, if it did.
     """
 
-    write: Callable[[File, Sequence[Path]], None]
-    suffixes: tuple[str, ...]
-    settings: str = ""
-    view: Callable[[Path, Path], Views] | None = None
-    targets: Callable[[Path], list[Path]] = lambda path: [path]
-    companions: Callable[[Path], list[Path]] = lambda path: []
+    images: Sequence[Tensor]
+    sigma_hu: float | None = None
+    shortfall: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
-    """What a command makes of each input: one output for each derivation.
+class Step(ABC):
+    """A step's fields are its options, in a command and in a pipeline file alike.
 
     Attributes:
         suffix: what the default output's name ends with.
-        apply: the new pixels of each output, for a frame of a DICOM file or a volume.
-        conversion: for all other files, and for images too if there is no `apply`.
-        model: the SHA-256 of the model file.
+        projects: whether it needs the projector, and so on a GPU needs ASTRA.
+        is_slow: whether a lone slice is worth all the cores, though threads change its rounding.
     """
 
-    derivations: tuple[Derivation, ...]
-    suffix: str
-    apply: Callable[[Plane], Sequence[np.ndarray]] | None = None
-    conversion: Conversion | None = None
-    modality: Modality | None = "CT"
-    model: str | None = None
+    suffix: ClassVar[str]
+    projects: ClassVar[bool] = False
+    is_slow: ClassVar[bool] = False
+    seed: int = 0
+    arithmetic: Arithmetic = _ANYWHERE
 
     @property
-    def suffixes(self) -> tuple[str, ...]:
-        """Of the files that it reads besides DICOM."""
-        others = self.conversion.suffixes if self.conversion else ()
-        return VOLUME_SUFFIXES + others if self.modality else others
+    def formats(self) -> tuple[Format, ...]:
+        """What it reads."""
+        return CT_IMAGES
 
-    def converts(self, file: File) -> Conversion | None:
-        return None if self.apply and is_image(file) else self.conversion
+    @property
+    def reach(self) -> int:
+        """How many neighbours it needs on each side of a slice."""
+        return 0
 
-    def targets(self, file: File, path: Path) -> list[Path]:
-        """The files that are written for one output, the main one first."""
-        if conversion := self.converts(file):
-            return conversion.targets(path)
-        return volume_files(path) if is_volume(file) else [path]
+    @property
+    def model_digest(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def derivations(self, units: Units) -> tuple[Derivation, ...]:
+        """One for each result that it makes from input in `units`. This checks the options."""
+
+    @abstractmethod
+    def apply(self, series: Series, index: int) -> Result: ...
+
+    def writer(self, format: Format) -> Writer:
+        """What writes its results for input in `format`."""
+        return format
+
+    def reason_to_skip(self, made_by_us: tuple[str, ...]) -> str | None:
+        """Why it is not for an image that has been through these steps, if it is not."""
+        return None
+
+    def preview(self, image: Slice) -> Tensor:
+        """What a report shows as the slice before the step."""
+        return image.values
+
+    def settings(self, units: Units | None = None) -> str:
+        """A hash of all that decides its results from input in `units`, or from any input."""
+        kinds = [units] if units else [format.units for format in self.formats]
+        return digest_of(*(self.derivations(kind) for kind in kinds))
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.arithmetic.device)
+
+    @property
+    def named_files(self) -> dict[str, Path]:
+        """The options that name a model or a geometry."""
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in options.items() if isinstance(value, Path)}
+
+    def _load(self, model: Path | None, kind: Kind) -> Model:
+        return replace(load_model(model, kind), precision=self.arithmetic.precision)
+
+    def _label(self, action: str, *stated: str, **contents: str | None) -> str:
+        """`action`, and then what tells these options from the defaults in a list of series.
+
+        Args:
+            stated: options that `action` states already.
+            contents: for each option that names a file, a hash of what is in it.
+        """
+        words = [
+            f"{field.name} {(contents.get(field.name) or _short(value))[:9]}"
+            for field in fields(self)
+            if field.name not in (*stated, "arithmetic")
+            and (value := getattr(self, field.name)) != field.default
+        ]
+        label = f"{action} ({', '.join(words)})" if words else action
+        # A series description has 64 characters, and the source's should show too.
+        return label if len(label) <= 48 else f"{action} (options {digest_of(words)[:6]})"
 
 
-class Recipe(Protocol):
-    """A step's settings: a frozen dataclass, so that it can be sent to a worker."""
-
-    def build(self, seed: int, device: torch.device) -> Step:
-        """Check the settings and load what they name."""
-
-
-def require_suffix(target: Path, suffixes: tuple[str, ...]) -> None:
-    if not has_suffix(target, suffixes):
-        raise InputError(f"its output {target} must end in {' or '.join(suffixes)}")
-
-
-def random_stream(*parts: object) -> np.random.Generator:
-    """Random numbers that follow from the settings and an image's identity, and nothing else."""
-    return np.random.default_rng(list(hashlib.sha256(repr(parts).encode()).digest()))
+def _short(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 9 and not isinstance(value, Path) else digest_of(text)[:6]
 
 
 def describe(settings: Any) -> str:
@@ -121,7 +133,7 @@ def describe(settings: Any) -> str:
     parts = []
     for name, value in vars(settings).items():
         if isinstance(value, tuple) and len(value) > 2:
-            value = hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+            value = digest_of(value)
         if value is not None:
             parts.append(
                 f"{name} ({describe(value)})" if is_dataclass(value) else f"{name} {value}"

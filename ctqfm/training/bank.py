@@ -1,7 +1,8 @@
 """A bounded set of examples in memory, and random batches of patches from it."""
 
 import math
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,21 +10,30 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.filters import resize
+from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.training.cases import Case, draw_cases
 from ctqfm.training.config import TrainingConfig
-from ctqfm.training.examples import Examples
-from ctqfm.training.lesions import Lesions, random_lesions
+from ctqfm.training.examples import Example, Examples
+from ctqfm.training.lesions import Lesions, cells_across, random_lesions
 from ctqfm.workers import in_parallel
 
 _CLIP_HU = -1024.0
 _CELL = 8
+_SLICE_PIXELS = 140_000  # a body's area, in which the config counts lesions
+# Ranges of the correlation between adjacent slices' noise, and their chances: slices with gaps,
+# abutting ones, those that overlap by up to a half, and resampled ones.
+_CORRELATIONS, _CHANCES = (
+    [(0, 0.1), (0.1, 0.5), (0.5, 0.78), (0.78, 0.92)],
+    [0.15, 0.45, 0.33, 0.07],
+)
+_ALONE_CHANCE, _END_CHANCE = 0.08, 0.12
 
 
 @dataclass(frozen=True)
 class Batch:
     """Points on the flow's path. Images are `(batch, 1, patch, patch)` in HU.
 
-    With `lesions`, the second half repeats the first in other noise.
+    With `lesions`, the last patches are twins of the first: the same, but with lesions added.
     """
 
     noisy: Tensor
@@ -32,7 +42,12 @@ class Batch:
     weight: Tensor
     pixel_mm: Tensor
     cycles: Tensor
-    lesions: Lesions | None = field(default=None, kw_only=True)
+    measured: bool
+    neighbours: Neighbours | None = None
+    lesions: Lesions | None = None
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(x.to(device) if hasattr(x, "to") else x for x in vars(self).values()))
 
 
 class Bank:
@@ -46,74 +61,181 @@ class Bank:
         config: TrainingConfig,
         rng: np.random.Generator,
     ) -> None:
-        jobs = zip(draw_cases(cases, count, rng), rng.integers(2**63, size=count), strict=True)
-        self._examples = list(in_parallel(make, jobs))
+        drawn = Counter(draw_cases(cases, count, rng))
+        jobs = zip(drawn, drawn.values(), rng.integers(2**63, size=len(drawn)), strict=True)
+        self._examples = [example for made in in_parallel(make, jobs) for example in made]
         self._centres = [
             _centres(example.planes[0], config.has_white_noise) for example in self._examples
         ]
         pairs = zip(self._examples, self._centres, strict=True)
         tissue = np.array([len(centres) * example.pixel_mm**2 for example, centres in pairs])
         self._chances = None if config.has_white_noise else tissue / tissue.sum()
-        self._config = config
+        self._config, self._offsets = config, offsets(make.reach)
 
-    def batch(self, rng: np.random.Generator, device: torch.device) -> Batch:
-        config, measured = self._config, self._examples[0].measured
-        with_lesions = bool(config.lesions) and not (measured or config.has_white_noise)
-        count = math.ceil(config.batch / 2) if with_lesions else config.batch
-        picks = rng.choice(len(self._examples), count, p=self._chances)
-        clean, noise, sigma = torch.stack([self._patch(pick, rng) for pick in picks], 1)[:, :, None]
-        pixel_mm = torch.tensor([self._examples[pick].pixel_mm for pick in picks])
-        cycles = torch.tensor([self._examples[pick].cycles for pick in picks])
-        lesions = None
+    def batch(self, rng: np.random.Generator) -> Batch:
+        config, twins = self._config, self._twins
+        picks = rng.choice(len(self._examples), max(config.batch - twins, 1), p=self._chances)
+        examples = [self._examples[pick] for pick in picks]
+        present = np.array([self._present(example, rng) for example in examples], bool)
+        correlation = np.array([_correlation(example, rng) for example in examples])
+        patches = [
+            self._patch(*each, rng) for each in zip(picks, present, correlation, strict=True)
+        ]
+        clean, sigma, noisy = torch.stack(patches).tensor_split([1, 2], 1)
+        pixel_mm, cycles, spacing_mm = torch.tensor(
+            [(each.pixel_mm, each.cycles, each.spacing_mm) for each in examples]
+        ).T
+        measured = examples[0].measured
+        if config.has_white_noise:
+            return Batch(noisy, clean, sigma, torch.ones_like(clean), pixel_mm, cycles, False)
         if not measured:
-            level = self._levels(count, rng)
-            noise, sigma = noise * level, sigma * level
-        if with_lesions:
-            lesions = random_lesions(clean, level, pixel_mm, cycles, config.lesions, rng)
-            # Half a turn gives other noise with the same spectrum and the same streaks.
-            noise = torch.cat([noise, (noise / sigma).flip(2, 3) * sigma])
-            clean, sigma, pixel_mm, cycles = (
-                torch.cat([part, part]) for part in (clean + lesions.hu, sigma, pixel_mm, cycles)
+            noisy = noisy.maximum(_each(rng.choice([_CLIP_HU, -math.inf], len(noisy))))
+        # Air counts less than soft tissue, and lung and bone in between.
+        weight = 0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250)
+        told_sigma, told_cycles, told_correlation = _as_estimated(sigma, cycles, correlation, rng)
+        mask = torch.from_numpy(present)
+        differences = (noisy[:, 1:] - noisy[:, :1]) * mask[..., None, None]
+        around = Neighbours(differences, mask, told_correlation, spacing_mm)
+        batch = Batch(
+            noisy[:, :1], clean, told_sigma, weight, pixel_mm, told_cycles, measured, around
+        )
+        if twins:
+            # Slices that share more than half of their noise overlap.
+            overlap = torch.from_numpy(np.interp(correlation, [0.35, 0.75], [1, 2])).float()
+            depths_mm = spacing_mm[:, None] * torch.tensor(self._offsets)
+            facts = (clean, sigma, pixel_mm, cycles, depths_mm, spacing_mm * overlap * mask.any(1))
+            a, b, c, d, e, f = (part[:twins] for part in facts)
+            batch = _with_twins(batch, random_lesions(a, b, c, d, e, f, rng))
+        return batch
+
+    @property
+    def _twins(self) -> int:
+        config = self._config
+        if config.has_white_noise or not config.lesions:
+            return 0
+        lesions = config.lesions * config.batch * config.patch**2 / _SLICE_PIXELS
+        return max(min(round(lesions / cells_across(config.patch) ** 2), config.batch // 2), 1)
+
+    def _present(self, example: Example, rng: np.random.Generator) -> list[bool]:
+        """Which neighbours to show: now and then none, or as at the end of a run."""
+        chance, side, kept = rng.uniform(), rng.choice([-1, 1]), rng.integers(2)
+        return [
+            offset in example.neighbours
+            and chance > _ALONE_CHANCE
+            and (chance > _ALONE_CHANCE + _END_CHANCE or offset * side <= kept)
+            for offset in self._offsets
+        ]
+
+    def _patch(
+        self, pick: int, present: np.ndarray, correlation: float, rng: np.random.Generator
+    ) -> Tensor:
+        """In HU: the clean slice, its noise's deviation, and it and its neighbours in noise."""
+        example, size, centres = self._examples[pick], self._config.patch, self._centres[pick]
+        corner = centres[rng.integers(len(centres))] + rng.integers(_CELL, size=2) - size // 2
+        clean, noise, sigma = _crop(example.planes, corner, size)
+        shown = [0, *(offset for offset, its in zip(self._offsets, present, strict=True) if its)]
+        slices = torch.stack(
+            [clean, *(clean + _crop(example.neighbours[k], corner, size) for k in shown[1:])]
+        )
+        if example.measured:
+            slices += noise
+        else:
+            sigma = sigma * self._level(rng)
+            slices += sigma * _shared_noise(
+                example.planes[1], corner, size, shown, correlation, rng
             )
-        noisy = clean + noise * (1 if measured else _each(rng.choice([-1, 1], len(noise))))
-        weight = torch.ones_like(clean)
-        if not config.has_white_noise:
-            if not measured:
-                noisy = noisy.maximum(_each(rng.choice([_CLIP_HU, -math.inf], len(noisy))))
-            sigma, cycles = _as_estimated(sigma, cycles, rng)
-            # Air counts less than soft tissue, and lung and bone in between.
-            weight = 0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250)
-        parts = (noisy, clean, sigma, weight, pixel_mm, cycles)
-        return Batch(*(part.to(device) for part in parts), lesions=lesions and lesions.to(device))
-
-    def _levels(self, count: int, rng: np.random.Generator) -> Tensor:
-        """Most draws are pulled toward the middle of the range, where most scans lie."""
-        central = rng.uniform(size=count) < 0.7
-        place = np.where(central, rng.beta(8, 6, count), rng.uniform(size=count))
-        low, high = self._config.noise_hu
-        return _each(low * (high / low) ** place)
-
-    def _patch(self, pick: int, rng: np.random.Generator) -> Tensor:
-        planes, size = self._examples[pick].planes, self._config.patch
-        centres = self._centres[pick]
-        centre = centres[rng.integers(len(centres))] + rng.integers(_CELL, size=2)
-        room = np.array(planes.shape[1:]) - size
-        top, left = np.clip(centre - size // 2, 0, np.maximum(room, 0))
-        patch = planes[:, top : top + size, left : left + size]
-        if room.min() < 0:
-            patch = patch.tile(1, size // patch.shape[1] + 1, size // patch.shape[2] + 1)
-            patch = patch[:, :size, :size]
+        patch = clean.new_zeros(3 + len(present), size, size)
+        patch[0], patch[1], patch[[2, *(3 + np.flatnonzero(present))]] = clean, sigma, slices
         patch = patch.flip([axis for axis in (1, 2) if rng.uniform() < 0.5])
         return patch.mT if rng.uniform() < 0.5 else patch
 
+    def _level(self, rng: np.random.Generator) -> float:
+        """Most draws are pulled toward the middle of the range, where most scans lie."""
+        place = rng.beta(8, 6) if rng.uniform() < 0.7 else rng.uniform()
+        low, high = self._config.noise_hu
+        return low * (high / low) ** place
 
-def _as_estimated(sigma: Tensor, cycles: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+
+def _crop(planes: Tensor, corner: np.ndarray, size: int) -> Tensor:
+    """A square that is moved to lie inside the planes, which are repeated if they are too small."""
+    room = np.array(planes.shape[-2:]) - size
+    top, left = np.clip(corner, 0, np.maximum(room, 0))
+    patch = planes[..., top : top + size, left : left + size]
+    if room.min() < 0:
+        patch = patch.tile(size // patch.shape[-2] + 1, size // patch.shape[-1] + 1)
+    return patch[..., :size, :size]
+
+
+def _correlation(example: Example, rng: np.random.Generator) -> float:
+    if example.measured:
+        return example.correlation
+    return rng.uniform(*_CORRELATIONS[rng.choice(len(_CHANCES), p=_CHANCES)])
+
+
+def _shared_noise(
+    field: Tensor,
+    corner: np.ndarray,
+    size: int,
+    places: list[int],
+    correlation: float,
+    rng: np.random.Generator,
+) -> Tensor:
+    """Unit noise for the slices at `places`, with `correlation` between adjacent ones.
+
+    Nearby patches of one field have the same spectrum and streaks and independent values, so one
+    field serves a whole run.
+    """
+    own = _crop(field, corner, size) * rng.choice([-1.0, 1.0])
+    if len(places) == 1:
+        return own[None]
+    others = []
+    for turns in range(1, len(places)):
+        # Rolling keeps a patch apart from the others where the field's border stops it moving.
+        nearby = _crop(field, corner + rng.integers(-16, 17, size=2), size)
+        nearby = nearby.flip(0, 1) if turns % 2 else nearby
+        others.append(nearby.roll((turns * size // 7, (3 * turns) % 7 * size // 7), (0, 1)))
+    lags = np.abs(np.subtract.outer(places, places))
+    mixing = np.linalg.cholesky(correlation**lags ** rng.uniform(1.4, 2) + 1e-5 * np.eye(len(lags)))
+    independent = torch.stack([own, *others])
+    # The field is zero over padding, and so must every slice's noise be.
+    return torch.tensordot(torch.from_numpy(mixing).float(), independent, 1) * (own != 0)
+
+
+def _with_twins(batch: Batch, lesions: Lesions) -> Batch:
+    """The batch, followed by its first patches again with the lesions in them."""
+    twins, (own, beside) = len(lesions.shape), lesions.drawn(batch.clean.shape[-1])
+
+    def doubled(values: Tensor, added: Tensor | None = None) -> Tensor:
+        return torch.cat([values, values[:twins] if added is None else values[:twins] + added])
+
+    around = batch.neighbours
+    assert around
+    return Batch(
+        doubled(batch.noisy, own),
+        doubled(batch.clean, own),
+        doubled(batch.sigma_hu),
+        doubled(batch.weight),
+        doubled(batch.pixel_mm),
+        doubled(batch.cycles),
+        batch.measured,
+        Neighbours(
+            doubled(around.differences, (beside - own) * around.present[:twins, :, None, None]),
+            *map(doubled, (around.present, around.correlation, around.spacing_mm)),
+        ),
+        lesions,
+    )
+
+
+def _as_estimated(
+    sigma: Tensor, cycles: Tensor, correlation: np.ndarray, rng: np.random.Generator
+) -> tuple[Tensor, Tensor, Tensor]:
     """The network is told the noise only as well as the estimator would know it."""
     count = len(sigma)
-    error = rng.normal(0, 0.05, (count, 1, 3, 3)) + rng.normal(0, 0.06, (count, 1, 1, 1))
+    error = rng.normal(0, 0.05, (count, 1, 3, 3)) + rng.normal(0, 0.05, (count, 1, 1, 1))
     return (
         sigma * resize(torch.from_numpy(np.exp(error)).float(), sigma.shape[-2:]),
         cycles * _each(np.exp(rng.normal(0, 0.07, count))).flatten(),
+        _each((correlation + rng.normal(0, 0.05, count)).clip(0, 0.92)).flatten(),
     )
 
 

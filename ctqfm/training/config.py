@@ -24,6 +24,7 @@ class TrainingConfig:
     bank_slices: int = 512
     bank_steps: int = 10_000
     validation_share: float = 0.05
+    validation_patients: tuple[str, ...] = ()
     checkpoint_steps: int = 1000
 
     @property

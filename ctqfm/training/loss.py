@@ -4,63 +4,78 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctqfm.devices import network_dtype
-from ctqfm.flow.field import unit_noise
+from ctqfm.devices import native_precision
 from ctqfm.flow.network import UNet
-from ctqfm.flow.sparing import TRAINED_PER_MM, without_low_frequencies
+from ctqfm.flow.prediction import unit_noise
+from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.training.bank import Batch
-from ctqfm.training.lesions import RINGS, Lesions
+from ctqfm.training.lesions import RINGS, Lesions, in_cells
 
-_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 15.0, 160.0, 12.0
+# Each weight buys its property with squared error. At 12, the contrast's kept 4 points more of
+# a faint lesion than at 3, for 0.15 dB and a coarser texture.
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 20.0, 2.5, 12.0
+# In units of the noise: how little detail is flat, and how large an error is a speck.
 _FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
+_SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint lesions
 
 
 def flow_loss(network: UNet, batch: Batch) -> Tensor:
     """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
     device = batch.noisy.device
-    with torch.autocast(
-        device.type, enabled=network_dtype(device) == torch.bfloat16, dtype=torch.bfloat16
-    ):
-        predicted = unit_noise(network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles)
-    error = predicted - (batch.noisy - batch.clean) / batch.sigma_hu
-    total = (batch.weight * error.square()).sum()
-    if batch.lesions:
-        spared = TRAINED_PER_MM * batch.pixel_mm.view(-1, 1, 1, 1)
-        error = without_low_frequencies(error, (1, 1), spared)
-        total = total + squared_bias(error, batch.lesions) + specks(error, batch)
-    return total / batch.weight.sum()
+    # Inside another autocast block, the cache would keep the first step's weights for ever.
+    halved = native_precision(device) == "bfloat16"
+    with torch.autocast(device.type, torch.bfloat16, halved, cache_enabled=False):
+        predicted = unit_noise(
+            network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles, batch.neighbours
+        )
+    error = (batch.noisy - batch.clean) / batch.sigma_hu - predicted
+    if not batch.lesions:
+        return (batch.weight * error.square()).sum() / batch.weight.sum()
+    twins = len(batch.lesions.shape)
+    # Twins differ in their lesions alone, so the noise nearly cancels in their errors' difference.
+    change = in_cells(error[-twins:] - error[:twins], batch.lesions.offset)
+    total = (batch.weight * error.square()).sum() + blurred_edges(change, batch.lesions)
+    if not batch.measured:
+        total = total + specks(error, batch)
+    change_hu = change * in_cells(batch.sigma_hu[:twins], batch.lesions.offset)
+    return total / batch.weight.sum() + lost_contrast(change_hu, batch.lesions)
 
 
 def specks(error: Tensor, batch: Batch) -> Tensor:
-    """The squared excess of large errors where the clean image is flat."""
+    """The squared excess of large, fine errors where the clean image is flat."""
 
     def blurred(values: Tensor) -> Tensor:
         return F.avg_pool2d(values, 5, 1, 2, count_include_pad=False)
 
     # Pooling is many times faster with the patches as channels, last in memory.
-    clean = batch.clean.chunk(2)[0].transpose(0, 1).contiguous(memory_format=torch.channels_last)
+    clean = batch.clean.transpose(0, 1).contiguous(memory_format=torch.channels_last)
     detail = blurred((clean - blurred(clean)).square()).transpose(0, 1)
-    flat = detail < (_FLAT_SIGMAS * batch.sigma_hu.chunk(2)[0]).square()
-    excess = (error.abs() - _SPECK_SIGMAS).relu().square()
-    return _SPECK_WEIGHT * (batch.weight * flat.repeat(2, 1, 1, 1) * excess).sum()
+    flat = detail < (_FLAT_SIGMAS * batch.sigma_hu).square()
+    spared = _SPECKS_ABOVE_PER_MM * batch.pixel_mm.view(-1, 1, 1, 1)
+    excess = (without_low_frequencies(error, (1, 1), spared).abs() - _SPECK_SIGMAS).relu()
+    return _SPECK_WEIGHT * (batch.weight * flat * excess.square()).sum()
 
 
-def squared_bias(error: Tensor, lesions: Lesions) -> Tensor:
-    """The squared mean error along each lesion's edge, and in each faint lesion's contrast.
+def lost_contrast(change_hu: Tensor, lesions: Lesions) -> Tensor:
+    """The mean square of how far each lesion falls short of the contrast that it must keep.
 
-    Squared error alone is least when a doubtful lesion is faded. The batch's halves hold the same
-    patches in independent noise, so their errors' product has the mean bias^2, with no variance.
+    Squared error alone is least when a doubtful lesion is faded. `change_hu` is the error with
+    the lesions minus the error without them.
     """
+    area = lesions.shape.square().sum((2, 3), keepdim=True).clamp(min=0.5)
+    kept = 1 + (change_hu * lesions.shape).sum((2, 3), keepdim=True) / (area * lesions.contrast_hu)
+    short = (lesions.wanted - kept).relu() * (lesions.wanted > 0)
+    # Past 0.25 the penalty grows in a line, so that one lost lesion cannot steer a whole step.
+    return _CONTRAST_WEIGHT * 2 * F.huber_loss(short, torch.zeros_like(short), delta=0.25)
+
+
+def blurred_edges(change: Tensor, lesions: Lesions) -> Tensor:
+    """The squared mean of `change`, in units of the noise, in thin rings along each edge."""
     rings = lesions.ring.flatten(2)
 
     def by_ring(values: Tensor) -> Tensor:
         sums = values.new_zeros(*rings.shape[:2], RINGS)
-        return sums.scatter_add(2, rings, values.flatten(2).expand_as(rings))[..., 1:]
+        return sums.scatter_add(2, rings, values.flatten(2))[..., 1:]
 
-    def by_shape(values: Tensor) -> Tensor:
-        return (values * lesions.shape).sum((2, 3), keepdim=True)
-
-    first, second = error.chunk(2)
-    edge = by_ring(first) * by_ring(second) / by_ring(torch.ones_like(first)).clamp(min=1)
-    contrast = by_shape(first) * by_shape(second) / by_shape(lesions.shape).clamp(min=1)
-    return 2 * (_EDGE_WEIGHT * edge.sum() + _CONTRAST_WEIGHT * (lesions.faintness * contrast).sum())
+    sizes = by_ring(torch.ones_like(change)).clamp(min=1)
+    return _EDGE_WEIGHT * (by_ring(change).square() / sizes).sum()

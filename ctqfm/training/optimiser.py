@@ -6,7 +6,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from ctqfm.devices import network_dtype
+from ctqfm.devices import native_precision
 from ctqfm.flow.network import UNet
 
 _MOMENTUM = 0.95
@@ -24,7 +24,7 @@ class Optimiser:
         self._inner: list[Tensor] = []
         rest: list[Tensor] = []
         for name, weight in network.named_parameters():
-            is_inner = weight.ndim == 4 and not name.startswith(("head", "tail"))
+            is_inner = weight.ndim == 4 and not name.endswith(("head.weight", "tail.weight"))
             (self._inner if is_inner else rest).append(weight)
         self._momenta = [torch.zeros_like(_as_matrix(weight.detach())) for weight in self._inner]
         self._adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, foreach=True)
@@ -71,7 +71,7 @@ def orthogonal(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonal(matrices.mT).mT
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x, (a, b, c) = x.to(network_dtype(x.device)), _NEWTON_SCHULZ
+    x, (a, b, c) = x.to(getattr(torch, native_precision(x.device))), _NEWTON_SCHULZ
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

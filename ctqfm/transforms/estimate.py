@@ -5,22 +5,23 @@ from monai.transforms import Transform
 from torch import Tensor
 
 from ctqfm.noise import estimate_slice
-from ctqfm.slices import Image, PixelSize, map_slices
-from ctqfm.transforms.layout import ForEachKey, in_plane
+from ctqfm.series import Series
+from ctqfm.slices import Image, PixelSize
+from ctqfm.transforms.layout import ForEachKey, Layout
 
 
 class EstimateNoise(Transform):
     """The noise's local standard deviation in HU, in the image's shape, plane by plane."""
 
     def __init__(self, *, pixel_mm: PixelSize | None = None) -> None:
-        self.pixel_mm = pixel_mm
+        self.layout = Layout(pixel_mm)
 
     def __call__(self, image: Image) -> Image:
-        return in_plane(_maps, image, self.pixel_mm)
+        return self.layout.apply(_map_hu, image)
 
 
-def _maps(hu: Tensor, pixel_mm: tuple[float, float]) -> Tensor:
-    return map_slices(lambda image, _: estimate_slice(image).map_hu, hu, pixel_mm)
+def _map_hu(series: Series, index: int) -> Tensor:
+    return estimate_slice(series[index]).map_hu
 
 
 class EstimateNoised(ForEachKey):

@@ -1,6 +1,7 @@
-"""Between MONAI's axes, (channel, x, y, z), and the functions' (..., rows, columns)."""
+"""Between MONAI's axes, (channel, x, y, z), and series of (rows, columns) slices."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,58 +11,98 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
+from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError
+from ctqfm.series import Series, Spacing, as_series, even_spacing, map_series
 from ctqfm.slices import Image, PixelSize, as_tensor, pixel_size, same_kind
 from ctqfm.units import MIN_SIDE
 
+EVENLY_SPACED = "evenly_spaced"
+"""The key in an image's metadata under which `LoadCT` says whether its slices have gaps."""
 
-def in_plane(
-    function: Callable[[Tensor, tuple[float, float]], Tensor],
-    image: Image,
-    pixel_mm: PixelSize | None,
-) -> Image:
-    """Apply `function(hu, pixel_mm)` to the x-y planes, keeping the image's type and metadata.
+Function = Callable[[Series, int], Tensor]
 
-    The image is (x, y) or (x, y, z), after a channel axis if it has one, or a batch
-    (batch, channel, x, y[, z]) of MetaTensors. `pixel_mm` is along (x, y).
+
+@dataclass(frozen=True)
+class Layout:
+    """What a transform is told of its images' geometry, in place of their affine.
+
+    Attributes:
+        pixel_mm: along (x, y).
+        spacing_mm: along z.
     """
-    if isinstance(image, MetaTensor) and image.is_batch:
-        affines = image.affine.expand(len(image), -1, -1)
-        parts = [
-            _planes(function, one, _spacing(affine) if pixel_mm is None else pixel_mm)
-            for one, affine in zip(as_tensor(image), affines, strict=True)
-        ]
-        result = torch.stack(parts)
-    elif pixel_mm is not None:
-        result = _planes(function, as_tensor(image), pixel_mm)
-    elif isinstance(image, MetaTensor) and _is_placed(image):
-        result = _planes(function, as_tensor(image), _spacing(image.affine))
-    else:
-        raise InputError("the image carries no affine, so the transform needs pixel_mm")
-    if isinstance(image, MetaTensor):
-        return MetaTensor(result).copy_meta_from(image)
-    return same_kind(result, image)
+
+    pixel_mm: PixelSize | None = None
+    spacing_mm: float | None = None
+
+    def apply(self, function: Function, image: Image, seed: int = 0) -> Image:
+        """`function` on each x-y plane, keeping the image's type and metadata.
+
+        The image is (x, y) or (x, y, z), after a channel axis if it has one, or a batch
+        (batch, channel, x, y[, z]) of MetaTensors.
+        """
+        with plain_torch():
+            result = self._on_each(function, image, np.random.default_rng(seed))
+        if isinstance(image, MetaTensor):
+            return MetaTensor(result).copy_meta_from(image)
+        return same_kind(result, image)
+
+    def _on_each(self, function: Function, image: Image, rng: np.random.Generator) -> Tensor:
+        values = as_tensor(image)
+        if not isinstance(image, MetaTensor) or not _is_placed(image):
+            return self._on_planes(function, values, None, False, rng)
+        even = torch.as_tensor(image.meta.get(EVENLY_SPACED, True))
+        if not image.is_batch:
+            return self._on_planes(function, values, image.affine, bool(even), rng)
+        items = zip(
+            values, image.affine.expand(len(values), -1, -1), even.expand(len(values)), strict=True
+        )
+        return torch.stack([self._on_planes(function, x, a, bool(e), rng) for x, a, e in items])
+
+    def _on_planes(
+        self,
+        function: Function,
+        image: Tensor,
+        affine: Tensor | None,
+        is_even: bool,
+        rng: np.random.Generator,
+    ) -> Tensor:
+        if not 2 <= image.ndim <= 4:
+            raise InputError(f"expected ([channel,] x, y[, z]), not the shape {tuple(image.shape)}")
+        if self.pixel_mm is not None:
+            along_x, along_y = pixel_size(self.pixel_mm)
+        elif affine is not None:
+            along_x, along_y = (float(f"{mm:.6g}") for mm in affine[:-1, :2].norm(dim=0))
+        else:
+            raise InputError(
+                "the image carries no affine, so the transform needs pixel_mm; MONAI's "
+                "PersistentDataset keeps the affine only with track_meta=True, weights_only=False"
+            )
+        x = int(image.ndim == 4 or (image.ndim == 3 and len(image) < MIN_SIDE))
+        hu = image.movedim((x + 1, x), (-2, -1))
+        spacing, backwards = None, False
+        if image.ndim - x == 3:
+            spacing, backwards = (
+                _through(affine) if affine is not None and is_even else (None, False)
+            )
+            spacing = spacing if self.spacing_mm is None else even_spacing(self.spacing_mm)
+        hu = hu.flip(-3) if backwards else hu
+        result = map_series(function, as_series(hu, (along_y, along_x), spacing, None, rng), hu)
+        return (result.flip(-3) if backwards else result).movedim((-2, -1), (x + 1, x))
 
 
 def _is_placed(image: MetaTensor) -> bool:
     """MONAI gives a bare array the identity affine, whose 1 mm would be a guess."""
-    identity = torch.equal(image.affine, torch.eye(len(image.affine)).to(image.affine))
+    identity = (image.affine == torch.eye(image.affine.shape[-1]).to(image.affine)).all()
     return not identity or "original_affine" in image.meta
 
 
-def _spacing(affine: Tensor) -> list[float]:
-    return affine[:-1, :2].norm(dim=0).tolist()
-
-
-def _planes(
-    function: Callable[[Tensor, tuple[float, float]], Tensor], image: Tensor, pixel_mm: PixelSize
-) -> Tensor:
-    if not 2 <= image.ndim <= 4:
-        raise InputError(f"expected ([channel,] x, y[, z]), not the shape {tuple(image.shape)}")
-    x = int(image.ndim == 4 or (image.ndim == 3 and len(image) < MIN_SIDE))
-    along_x, along_y = pixel_size(pixel_mm)
-    result = function(image.movedim((x + 1, x), (-2, -1)), (along_y, along_x))
-    return result.movedim((-2, -1), (x + 1, x))
+def _through(affine: Tensor) -> tuple[Spacing | None, bool]:
+    """The spacing along the normal, and whether z runs against it."""
+    if len(affine) < 4:
+        return None, False
+    across, down, step = affine[:3, :3].double().cpu().numpy().T
+    return Spacing.between(step, down, across), bool(np.cross(across, down) @ step < 0)
 
 
 class ForEachKey(MapTransform):

@@ -12,8 +12,8 @@ from monai.transforms import Transform
 from monai.utils import MetaKeys, SpaceKeys
 
 from ctqfm.errors import UsageError
-from ctqfm.io.series import read_series
-from ctqfm.transforms.layout import ForEachKey
+from ctqfm.formats.dicom.stack import read_stack
+from ctqfm.transforms.layout import EVENLY_SPACED, ForEachKey
 
 Reader = Literal["ITKReader", "PydicomReader"]
 
@@ -34,7 +34,7 @@ class LoadCT(Transform):
         self.like = like or ("ITKReader" if find_spec("itk") else "PydicomReader")
 
     def __call__(self, path: str | Path) -> MetaTensor:
-        volume = read_series(path)
+        volume = read_stack(path)
         hu, affine = torch.from_numpy(volume.hu), np.diag([-1.0, -1, 1, 1]) @ volume.affine
         if self.like == "PydicomReader" and volume.numbered_backwards:
             hu = hu.flip(0)
@@ -45,6 +45,7 @@ class LoadCT(Transform):
             image = image[..., 0]
         meta = {
             "filename_or_obj": str(path),
+            EVENLY_SPACED: volume.is_even,
             MetaKeys.SPACE: SpaceKeys.RAS,
             MetaKeys.AFFINE: torch.from_numpy(affine),
             MetaKeys.ORIGINAL_AFFINE: affine.copy(),

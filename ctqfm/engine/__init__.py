@@ -1,0 +1,1 @@
+"""Take files through steps: find, decide in the ledger, read as series, apply, write."""
