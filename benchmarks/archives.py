@@ -10,20 +10,21 @@ import numpy as np
 from common import command, seconds, table
 
 from ctqfm import body_phantom, simulate_photons
-from ctqfm.formats.source import RECORD_NAME
 from ctqfm.formats.dicom.generated import generated_slice
-from ctqfm.formats.search import find_sources
 from ctqfm.formats.dicom.writing import write_dataset
+from ctqfm.formats.search import find_sources
+from ctqfm.formats.source import RECORD_NAME
 
-KILLS, A_SERIES = 20, 100
+KILLS = 20
 
 
-def archive(folder, count):
-    hu = simulate_photons(body_phantom(32, 11), 11, 1e3)
+def archive(folder, count, a_series=100):
+    scans = simulate_photons(np.stack([body_phantom(32, 11)] * 9), 11, 1e3, seed=0)
     for index in range(count):
-        series, number = divmod(index, A_SERIES)
+        series, number = divmod(index, a_series)
         write_dataset(
-            generated_slice(hu, 1, f"P{series}", number), folder / f"{series}/{number}.dcm"
+            generated_slice(scans[index % 9], 1, f"P{series}", number),
+            folder / f"{series}/{number}.dcm",
         )
     return folder
 
@@ -34,12 +35,18 @@ def results(folder):
 
 
 def scaling(work, start_up):
-    for count in (2_000, 20_000):
-        source = archive(work / str(count), count)
+    for count, a_series in ((300, 300), (3_000, 3_000), (20_000, 100)):
+        source = archive(work / str(count), count, a_series)
         (first, memory), (rerun, _) = (command("denoise", source) for _ in range(2))
         scan = seconds(lambda source=source: find_sources(source), 1)
         each_ms = 1000 * (first - start_up) / count
-        yield [count, f"{each_ms:.1f}", f"{memory:.2f}", f"{(rerun - start_up) / scan:.2f}"]
+        yield [
+            count,
+            count // a_series,
+            f"{each_ms:.1f}",
+            f"{memory:.2f}",
+            f"{(rerun - start_up) / scan:.2f}",
+        ]
 
 
 def killed(source, output):
@@ -65,6 +72,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         start_up = min(command("denoise", archive(work / f"one{i}", 1))[0] for i in range(3))
-        heading = ["Files", "ms a file", "Peak GB", "Idle rerun over one header scan"]
+        heading = ["Files", "Series", "ms a file", "Peak GB", "Idle rerun over one header scan"]
         table(heading, list(scaling(work, start_up)))
-        killed(work / "2000", work / "killed")
+        killed(work / "3000", work / "killed")

@@ -5,10 +5,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ctqfm.formats.dicom.reading import DicomImage
+from ctqfm.formats.dicom.stack import read_stack
 from ctqfm.formats.search import find_sources
 
 
@@ -18,11 +19,28 @@ def data(part):
     return Path(os.environ["CTQFM_DATA"]) / part
 
 
+class Frame(NamedTuple):
+    hu: np.ndarray
+    pixel_mm: tuple[float, float]
+    padding: np.ndarray
+    stored: np.ndarray
+
+
 def frames(folder):
-    """`(header, first frame)` for each CT file."""
-    return [
-        (header, DicomImage(header.path).frame(0)) for header in find_sources(folder).require_all()
-    ]
+    """`(source, first frame)` for each CT file."""
+
+    def first(source):
+        reader = source.format.open(source)
+        image = reader.slice(0)
+        return Frame(image.values.numpy(), image.pixel_mm, image.padding.numpy(), reader.stored[0])
+
+    return [(source, first(source)) for source in find_sources(folder).require_all()]
+
+
+def run_of(part):
+    """A folder's slices in order, with air in place of padding, their pixel size and spacing."""
+    stack = read_stack(data(part))
+    return stack.hu.clip(-1024), *np.linalg.norm(stack.affine[:3, [0, 2]], axis=0).tolist()
 
 
 def command(*arguments, **environment):

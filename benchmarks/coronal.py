@@ -4,20 +4,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import data, table
+from common import run_of, table
 
 from ctqfm import denoise, estimate_noise
-from ctqfm.io.series import read_series
 from ctqfm.quality import Window, soft_tissue
 from ctqfm.quality.picture import save_panels
 
 
 def main(picture):
-    volume = read_series(data("ct/low-dose-series"))
-    pixel_mm = np.linalg.norm(volume.affine[:3, 0])
-    result = denoise(volume.hu, pixel_mm)
-    removed = volume.hu - result
-    panels = {"input": volume.hu, "denoised": result, "removed": removed + 40}
+    noisy, pixel_mm, spacing_mm = run_of("ct/low-dose-series")
+    result = denoise(noisy, pixel_mm, spacing_mm=spacing_mm)
+    removed = noisy - result
+    panels = {"input": noisy, "denoised": result, "removed": removed + 40}
     rows = np.linspace(170, 350, 5).astype(int)
     views = {
         name: np.vstack([hu[::-1, row].repeat(4, 0) for row in rows]) for name, hu in panels.items()
@@ -25,7 +23,7 @@ def main(picture):
     save_panels(views, Window.named("aapm"), picture)
     tissue = [soft_tissue(hu) for hu in result]
     along = {
-        "Estimate": [estimate_noise(hu, pixel_mm).sigma_hu for hu in volume.hu],
+        "Estimate": [estimate_noise(hu, pixel_mm).sigma_hu for hu in noisy],
         "Removed noise, RMS": [hu[mask].std() for hu, mask in zip(removed, tissue, strict=True)],
         "Removed noise, mean": [hu[mask].mean() for hu, mask in zip(removed, tissue, strict=True)],
     }

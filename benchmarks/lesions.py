@@ -7,8 +7,8 @@ from common import data, frames, table
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ctqfm import denoise, reduce_dose
-from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, scanner_noise
 from ctqfm.series import as_slice
+from ctqfm.simulation.scanners import SHARP_KERNEL, SOFT_KERNEL, scanner_noise
 
 # The host's HU after a 2-pixel blur, the mm of it needed around the centre, contrast, sizes.
 KINDS = {

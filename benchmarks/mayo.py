@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from common import command, data, frames, table
-from scipy.ndimage import gaussian_filter, minimum_filter
+from measures import lesion_places, texture_change
+from scipy.ndimage import gaussian_filter
 
 from ctqfm import denoise, estimate_noise, evaluate
 from ctqfm.quality import Scores, soft_tissue
 
-LESION_MM, LESION_HU, LESIONS_A_SLICE = 6, -30, 12
+LESION_MM, LESION_HU = 6, -30
 
 
 def run(*arguments):
@@ -20,25 +21,11 @@ def run(*arguments):
         return [frame for _, frame in frames(Path(folder))]
 
 
-def lesion_mask(full, rng):
-    """Disks at least 25 mm apart, wherever 15 mm around is soft tissue of 0 to 200 HU."""
-    smooth, pixel_mm = gaussian_filter(full.hu, 2), full.pixel_mm[0]
-    room = minimum_filter((smooth > 0) & (smooth < 200), round(15 / pixel_mm))
-    rows, columns = np.indices(smooth.shape)
-    mask = np.zeros_like(room)
-    for _ in range(LESIONS_A_SLICE):
-        if room.any():
-            row, column = rng.choice(np.argwhere(room)) + rng.uniform(-0.5, 0.5, 2)
-            distance_mm = np.hypot(rows - row, columns - column) * pixel_mm
-            mask |= distance_mm <= LESION_MM / 2
-            room &= distance_mm > 25
-    return mask
-
-
-def contrast_kept(low, full, rng):
+def contrast_kept(low, full, rng, **settings):
     """For each pixel of the lesions: the output with them minus the output without them."""
-    mask = lesion_mask(full, rng)
-    with_lesions, without = denoise(np.stack([low.hu + LESION_HU * mask, low.hu]), low.pixel_mm)
+    mask = lesion_places(full.hu, full.pixel_mm[0], rng) <= LESION_MM / 2
+    scans = np.stack([low.hu + LESION_HU * mask, low.hu])
+    with_lesions, without = denoise(scans, low.pixel_mm, **settings)
     return (with_lesions - without)[mask] / LESION_HU
 
 
@@ -58,6 +45,11 @@ def mean_frequency(noise, tissue, size=32):
     return np.average(rings, weights=[power[ring == index].mean() for index in rings]) / size
 
 
+def smooth(hu):
+    """The body with next to no noise or detail, to carry a known noise."""
+    return np.where(soft_tissue(hu), 40, gaussian_filter(hu, 4))
+
+
 def main():
     headers, lows = zip(*frames(data("mayo/quarter")), strict=True)
     fulls = [frame for _, frame in frames(data("mayo/full"))]
@@ -72,6 +64,10 @@ def main():
         pairs.append(
             {
                 "kernel": header.kernel,
+                "patient": header.patient,
+                "texture": texture_change(low.hu, result.hu, full.hu),
+                "added": estimate_noise(smooth(full.hu) + real, low.pixel_mm).sigma_hu
+                / real[tissue].std(),
                 "before": evaluate(full.hu, low.hu),
                 "after": evaluate(full.hu, result.hu),
                 "shift": (result.hu - low.hu)[tissue].mean(),
@@ -84,7 +80,9 @@ def main():
             }
         )
     groups = {
-        k: [p for p in pairs if p["kernel"] == k] for k in sorted({p["kernel"] for p in pairs})
+        name: [p for p in pairs if p[key] == name]
+        for key in ("kernel", "patient")
+        for name in sorted({p[key] for p in pairs})
     }
     columns = [summary(group) for group in (*groups.values(), pairs)]
     print(f"window {pairs[0]['after'].window}\n")
@@ -97,7 +95,10 @@ def summary(pairs):
     column = {key: [pair[key] for pair in pairs] for key in pairs[0]}
     before, after = Scores.mean(column["before"]), Scores.mean(column["after"])
     worst = {key: max(abs(scores.bias_hu) for scores in column[key]) for key in ("before", "after")}
-    close = sum(abs(estimate - 1) <= 0.12 for estimate in column["estimate"])
+    removed, fall = np.mean(column["texture"], 0)
+    added = f"{min(column['added']):.2f} to {max(column['added']):.2f}"
+    level = f"{np.median(np.abs(column['level'])):.1%} ({np.mean(column['level']):+.1%})"
+    close = sum(abs(estimate - 1) <= 0.05 for estimate in column["estimate"])
     ratio = "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(column["ratio"], [50, 0, 100]))
     return {
         "Pairs": len(pairs),
@@ -107,11 +108,14 @@ def summary(pairs):
         "Soft-tissue bias, HU: mean (worst pair)": f"{after.bias_hu:.2f} ({worst['after']:.2f})",
         "The same for the quarter dose itself": f"{before.bias_hu:.2f} ({worst['before']:.2f})",
         "Largest shift by denoising, HU": f"{np.abs(column['shift']).max():.2f}",
+        "Noise removed in flat tissue": f"{removed:.0%}",
+        "Its mean frequency's fall": f"{fall:.0%}",
         "Lesion contrast kept": f"{np.concatenate(column['kept']).mean():.1%}",
         "Estimate over truth": f"{min(column['estimate']):.2f} to {max(column['estimate']):.2f}",
-        "Estimates within 12%": close,
+        "Estimates within 5%": close,
+        "Estimate of the added noise alone, over its truth": added,
         "Quarter over full estimate: median (range)": ratio,
-        "Simulated level, median error": f"{np.median(np.abs(column['level'])):.1%}",
+        "Simulated level, median error (signed mean)": level,
         "Simulated mean frequency, median error": f"{np.median(np.abs(column['frequency'])):.1%}",
     }
 

@@ -10,12 +10,12 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from ctqfm import Geometry, evaluate, reconstruct_ct, reconstruct_mri
 from ctqfm.filters import resize
-from ctqfm.io.volumes import VolumeImage
+from ctqfm.formats import MR_IMAGES
+from ctqfm.formats.search import find_sources
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_kspace
-from ctqfm.simulation.acquisition import ROUTINE_PHOTONS, line_integrals, noisy_sinogram
 from ctqfm.series import as_slice
-from ctqfm.slices import as_tensor
+from ctqfm.simulation.acquisition import ROUTINE_PHOTONS, line_integrals, noisy_sinogram
 from ctqfm.workers import in_parallel
 
 CT_SUBJECTS = {
@@ -97,7 +97,8 @@ def mr_problems(part, acceleration, each=1, with_phase=False):
     problems = []
     for path in sorted(data("mr/val").iterdir()):
         if path.name.startswith(MR_SUBJECTS[part]):
-            for image in map(as_tensor, spread_over([f.hu for f in VolumeImage(path, "MR")], each)):
+            (source,) = find_sources(path, MR_IMAGES).sources
+            for image in spread_over([one.values for one in source.format.open(source)], each):
                 y, x = torch.meshgrid(
                     *(torch.linspace(-1, 1, n) for n in image.shape), indexing="ij"
                 )

@@ -20,6 +20,11 @@ def slices_at(side):
     return hu[:, edge : edge + side, edge : edge + side].copy(), pixel_mm
 
 
+def there_and_back(index, count):
+    """Up the scan and down again, so that every slice has true neighbours."""
+    return count - 1 - abs(index % (2 * count - 2) - count + 1)
+
+
 def series(folder, side, count):
     """At 512 the files keep the scanner's own headers."""
     if folder.exists():
@@ -28,10 +33,10 @@ def series(folder, side, count):
     sources, (hu, pixel_mm) = sorted(data("ct/low-dose-series").iterdir()), slices_at(side)
     for index in range(count):
         if side == 512:
-            dataset = pydicom.dcmread(sources[index % len(sources)])
+            dataset = pydicom.dcmread(sources[there_and_back(index, len(sources))])
             dataset.SOPInstanceUID, dataset.InstanceNumber = pydicom.uid.generate_uid(), index + 1
             dataset.ImagePositionPatient[2] = index
         else:
-            dataset = generated_slice(hu[index % len(hu)], pixel_mm, "TIMING", index)
+            dataset = generated_slice(hu[there_and_back(index, len(hu))], pixel_mm, "TIMING", index)
         write_dataset(dataset, folder / f"{index:04}.dcm")
     return folder

@@ -14,7 +14,7 @@ from ctqfm import denoise, evaluate
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.quality.qa import assess
 
-STRENGTHS = (0.3, 0.5, 0.7, DEFAULT_STRENGTH, 1.0)
+STRENGTHS = (0.3, 0.5, DEFAULT_STRENGTH, 0.8, 1.0)
 LESION = ("Liver lesion, -30 HU", 6)
 NAMES = [
     "Noise removed",

@@ -3,6 +3,7 @@
 format: 1
 steps: 4000
 batch: 32
+lesions: 20
 learning_rate: 0.0005
 clean_targets: true
 bank_slices: 256

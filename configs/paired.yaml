@@ -3,6 +3,7 @@
 format: 1
 steps: 4000
 batch: 32
+lesions: 20
 learning_rate: 0.0005
 # The share of the low dose's noise variance that the full dose has too. It is the dose ratio
 # where noise was added to the full-dose scan, as Mayo did, and 0 for two separate scans.

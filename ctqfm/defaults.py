@@ -1,6 +1,6 @@
 """Defaults that `--help` shows, kept where reading them does not import torch."""
 
-DEFAULT_STRENGTH = 0.81
+DEFAULT_STRENGTH = 0.69
 NOISE_KINDS = ("ct", "gaussian", "poisson")
 DEFAULT_WINDOW = "aapm"
 WINDOWS_HU = {

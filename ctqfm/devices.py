@@ -83,7 +83,7 @@ def plain_torch() -> Iterator[None]:
     try:
         with (
             torch.autocast("cpu", enabled=False),
-            torch.autocast("cuda" if torch.cuda.is_available() else "cpu", enabled=False),
+            torch.autocast("cuda" if torch.is_autocast_enabled("cuda") else "cpu", enabled=False),
             torch.inference_mode(False),
         ):
             yield

@@ -61,9 +61,8 @@ def test_old_results_of_renamed_files_are_counted(ctqfm, tmp_path):
     source = series(tmp_path / "in")
     ctqfm("denoise", source)
     (source / "0.dcm").rename(source / "anonymous.dcm")
-    assert (
-        "1 files of earlier runs were not replaced" in ctqfm("denoise", source, "--overwrite").err
-    )
+    for options in ([], ["--overwrite"]):
+        assert "1 files of earlier runs were not" in ctqfm("denoise", source, *options).err
 
 
 def test_a_touched_or_moved_archive_is_not_made_again(ctqfm, tmp_path):

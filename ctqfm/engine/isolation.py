@@ -19,7 +19,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _PIXELS_IN_FLIGHT = 2**28
 _WORKING_COPIES = 64  # of a slice: its neighbours, the network's planes and its results
-_SMALL_FILE_BYTES = 2**22
 
 
 def attempt(work: Callable[[], Result]) -> Result | InputError:
@@ -66,6 +65,4 @@ def _at_once(source: Source) -> int:
     if source.shape:
         pixels = (source.shape[0] + _WORKING_COPIES) * math.prod(source.shape[1:])
         return min(MAX_WORKERS, _PIXELS_IN_FLIGHT // pixels) or 1
-    # A packed file's size says little of what it needs, so only small ones go side by side.
-    sizes = (path.stat().st_size for path in source.format.parts(source.path) if path.exists())
-    return 4 if sum(sizes) < _SMALL_FILE_BYTES else 1
+    return source.format.files_at_once

@@ -170,10 +170,12 @@ class Ledger:
                 "choose another output, or use --overwrite to replace them"
             )
 
-    def left_over(self, current: set[Path]) -> Iterator[Path]:
-        """The results in the record that are still there, but for the `current` ones."""
-        paths = {self._plan.output / name for entry in self._record for name in entry.outputs}
-        return (path for path in paths - current if path.exists())
+    def left_over(self, done: set[str]) -> Iterator[Path]:
+        """Recorded results that are still there, but for the plan's own of `done` files."""
+        stages = {"", *(stage.name for stage in self._plan.stages)}
+        entries = self._record.entries(lambda path, stage: path not in done or stage not in stages)
+        paths = {self._plan.output / name for entry in entries for name in entry.outputs}
+        return (path for path in paths if path.exists())
 
 
 def _within(place: int, reach: int, count: int) -> range:

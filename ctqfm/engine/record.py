@@ -5,7 +5,7 @@ Lines are only added, so a kill costs at most the last one. A file's last line i
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,6 +64,7 @@ class Record:
 
     Attributes:
         stages: what each stage of the last run did, by its name.
+        input: the folder that the last run read.
         was_cut_short: whether the last run did not end.
     """
 
@@ -73,6 +74,7 @@ class Record:
         self._unwritten: dict[tuple[str, str], Entry] = {}
         self._end = 0
         self.stages: dict[str, Any] = {}
+        self.input: str | None = None
         self.was_cut_short = False
         self.format: object = FORMAT_VERSION
         if path:
@@ -91,7 +93,7 @@ class Record:
                     offset, len(line), hash(line)
                 )
             elif content["kind"] == "run":
-                self.format = content["format"]
+                self.format, self.input = content["format"], content.get("input")
                 self.stages, self.was_cut_short = dict(content["stages"]), True
             elif content["kind"] == "end":
                 self.was_cut_short = False
@@ -104,7 +106,11 @@ class Record:
         return Entry(**{key: content[key] for key in Entry.__dataclass_fields__ if key in content})
 
     def __iter__(self) -> Iterator[Entry]:
-        return filter(None, (self.get(*key) for key in [*self._lines]))
+        return self.entries(lambda path, stage: True)
+
+    def entries(self, wanted: Callable[[str, str], bool]) -> Iterator[Entry]:
+        """Those whose path and stage are `wanted`. No other is read."""
+        return filter(None, (self.get(*key) for key in [*self._lines] if wanted(*key)))
 
     def add(self, entry: Entry) -> None:
         """A file whose state is as it was gets no new line."""

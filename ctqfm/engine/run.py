@@ -62,7 +62,7 @@ class Outcome:
 
     Attributes:
         kept: files whose results an earlier run with the same settings had written.
-        stale: earlier results that `overwrite` did not replace.
+        stale: earlier results that are still there, though their source is gone or was not done.
         remarks: what the user must know of files that are done, as that one could not be denoised.
         outputs: the folders or files that hold the results, and then any table and report.
         mean_scores: for each stage and window that is scored.
@@ -121,6 +121,8 @@ def run(
     work, folders = survey(plan, found, record, overwrite)
     for folder in folders if record.was_cut_short else ():
         clear_partials(folder)
+    # Results of another input may share the folder, and are no leftovers.
+    replaces_all = overwrite or record.input == str(found.root.absolute())
     stages = {stage.name: _described(stage, found) for stage in plan.stages}
     record.note(
         "run", version=VERSION, time=_now(), input=str(found.root.absolute()), stages=stages
@@ -147,10 +149,9 @@ def run(
                 elif is_new:
                     written.add(entry.path)
     outcome = _outcome(plan, found, record, written)
-    if overwrite:
-        current = (record.get(each.name) for each in found.sources)
-        done_now = {plan.output / n for e in current if e and e.status == "done" for n in e.outputs}
-        outcome.stale = len([*ledger.left_over(done_now)])
+    if replaces_all:
+        undone = {found.name(path) for path in (*found.skipped, *found.failed)}
+        outcome.stale = len([*ledger.left_over({each.name for each in found.sources} - undone)])
     counts = {"skipped": len(found.skipped), "failed": len(found.failed)}
     record.note("end", time=_now(), written=outcome.written, kept=outcome.kept, **counts)
     return outcome

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.devices import plain_torch
 from ctqfm.errors import require_between
 from ctqfm.filters import resample, resize
+from ctqfm.flow.air import Box, noise_in_air, occupied
 from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.flow.model import Model, load_model
 from ctqfm.flow.prediction import unit_noise
@@ -23,6 +25,7 @@ from ctqfm.slices import Array, Image, PixelSize
 
 MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
+_MOST_LEFT_SIGMAS = 2.0  # higher peaks of noise could pass for calcifications
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
 
@@ -80,26 +83,44 @@ class Qfm:
         """The change that the flow makes. `pixel_mm` is enlarged as the estimate says."""
         image = series[index]
         per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
-        shape = _working_shape(image.hu.shape, pixel_mm, per_mm)
-        working_mm = math.sqrt(math.prod(pixel_mm) * image.hu.numel() / math.prod(shape))
-        texture = image.hu.new_tensor([working_mm]), image.hu.new_tensor([per_mm * working_mm])
-        start = resample(image.hu, shape)[None, None]
-        sigma_max = self.model.design.sigma_max_hu * resize(estimate.relative, shape)[None, None]
-        network, around = self.model.network(start.device), neighbours_of(series, index, self.reach)
+        sigma_max = self.model.design.sigma_max_hu * estimate.relative
+        box = occupied(image.hu, path[0] * sigma_max)
+        hu = image.hu[box]
+        shape = _working_shape(hu.shape, pixel_mm, per_mm)
+        working_mm = math.sqrt(math.prod(pixel_mm) * hu.numel() / math.prod(shape))
+        texture = hu.new_tensor([working_mm]), hu.new_tensor([per_mm * working_mm])
+        start, sigma_max = (
+            resample(hu, shape)[None, None],
+            resize(sigma_max[box], shape)[None, None],
+        )
+        network, around = (
+            self.model.network(hu.device),
+            neighbours_of(series, index, self.reach, box),
+        )
         if around:
             spacing_mm = around.spacing_mm * estimate.enlargement
-            around = replace(
-                around, differences=resample(around.differences, shape), spacing_mm=spacing_mm
-            )
+            differences = resample(around.differences, shape)
+            around = replace(around, differences=differences, spacing_mm=spacing_mm)
+
+        # The share `left` of the noise stays on purpose, so that the result looks like CT. It is
+        # nearly the blend's noise and not the slice's, and of its peaks only `left` cubed stays.
+        left = 1 - self.strength
 
         def velocity(x: Tensor, t: float) -> Tensor:
             # Along the flow the neighbours lose their noise as the slice does.
             now = around
             if around and t < path[0]:
                 now = replace(around, differences=around.differences * (t / path[0]))
-            return unit_noise(network, x, t * sigma_max, *texture, now) * sigma_max
+            noise = unit_noise(network, x, t * sigma_max, *texture, now, left)
+            peaks = F.softshrink(noise, _MOST_LEFT_SIGMAS)
+            return noise.add(peaks, alpha=left * (1 + left)).mul_(sigma_max)
 
-        return resample((euler(velocity, start, path) - start)[0, 0], image.hu.shape)
+        inside = resample((euler(velocity, start, path) - start)[0, 0], hu.shape)
+        if hu.shape == image.hu.shape:
+            return inside
+        change = noise_in_air(image.hu).mul_(-self.strength)
+        change[box] = inside
+        return change
 
 
 @plain_torch()
@@ -132,16 +153,21 @@ def denoise(
     return map_series(qfm, as_series(hu, pixel_mm, even_spacing(spacing_mm), padding), hu)
 
 
-def neighbours_of(series: Series, index: int, reach: int) -> Neighbours | None:
-    """A batch of one, or None for a slice that stands alone."""
-    found, own = series.neighbours(index, reach), series[index].hu
+def neighbours_of(
+    series: Series, index: int, reach: int, box: Box = (slice(None), slice(None))
+) -> Neighbours | None:
+    """A batch of one, cut to `box`, or None for a slice that stands alone."""
+    found, own = series.neighbours(index, reach), series[index].hu[box]
+    # A slice that was filled with one value shows nothing of the anatomy.
+    found = {
+        k: its for k, its in found.items() if torch.ne(*its.values[::4, ::4].nan_to_num().aminmax())
+    }
     if not (found and series.spacing):
         return None
     differences = own.new_empty(2 * reach, *own.shape)
     for plane, offset in zip(differences, offsets(reach), strict=True):
-        torch.sub(
-            series.aligned(found[offset].hu, offset) if offset in found else own, own, out=plane
-        )
+        other = series.aligned(found[offset].hu, offset)[box] if offset in found else own
+        torch.sub(other, own, out=plane)
     return Neighbours(
         differences[None],
         torch.tensor([[offset in found for offset in offsets(reach)]], device=own.device),

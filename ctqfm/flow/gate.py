@@ -109,5 +109,11 @@ def _blend(odds: Tensor, shared: Tensor, differences: Tensor, sigma_hu: Tensor) 
     weights = weights / weights.sum(1, keepdim=True)
     variance = ((shared @ weights.flatten(2)).view_as(weights) * weights).sum(1, keepdim=True)
     both = resize(torch.cat([variance.sqrt(), weights[:, 1:]], 1), sigma_hu.shape[-2:])
-    total = (F.pixel_unshuffle(differences[:, :, None], 2) * both[:, 1:, None]).sum(1)
+    # Each weight serves 2x2 pixels. As a complex pair it is doubled along a row without a gather.
+    doubled = torch.view_as_real(torch.complex(both[:, 1:], both[:, 1:])).flatten(3)[:, :, :, None]
+    rows = differences.unflatten(2, (-1, 2))
+    total = rows[:, 0] * doubled[:, 0]
+    for index in range(1, rows.shape[1]):
+        total.addcmul_(rows[:, index], doubled[:, index])
+    total = F.pixel_unshuffle(total.flatten(1, 2)[:, None], 2)
     return Blend(total / sigma_hu, both[:, :1])

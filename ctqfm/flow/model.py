@@ -72,7 +72,6 @@ class Model:
     tensors: dict[str, Tensor] = field(repr=False)
     notes: dict[str, Any] = field(repr=False)
     digest: str = ""
-    format: int = FORMAT_VERSION
     precision: Precision | None = None
     _networks: dict[tuple[torch.device, str], UNet] = field(default_factory=dict, repr=False)
 
@@ -86,7 +85,7 @@ class Model:
     @property
     def spared_per_mm(self) -> float:
         """The frequency below which a denoiser removes nothing."""
-        return spared_per_mm(self.format, bool(self.notes.get("keeps_lesions")))
+        return spared_per_mm(self.notes)
 
     @property
     def weights(self) -> dict[str, Tensor]:
@@ -172,7 +171,7 @@ def _read(path: Path, *_version: int) -> Model:
         design = Design(**fields | {key: tuple(fields[key]) for key in ("widths", "blocks")})
         tensors = safetensors.torch.load(data)
         notes = dict(description["notes"])
-        model = Model(kind, design, tensors, notes, hashlib.sha256(data).hexdigest(), version)
+        model = Model(kind, design, tensors, notes, hashlib.sha256(data).hexdigest())
         model.network(torch.device("cpu"))
     except (RuntimeError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"the weights in {path} do not fit its description") from error

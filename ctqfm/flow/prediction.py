@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctqfm.filters import resize
+from ctqfm.filters import halved, resize
 from ctqfm.flow.gate import Blend, Neighbours
 from ctqfm.flow.network import UNet
 
@@ -25,6 +25,7 @@ def unit_noise(
     pixel_mm: Tensor,
     cycles: Tensor,
     neighbours: Neighbours | None = None,
+    toward_mean: float = 0.0,
 ) -> Tensor:
     """The predicted noise over its local standard deviation.
 
@@ -36,6 +37,7 @@ def unit_noise(
         sigma_hu: the standard deviation of the noise that remains, in the same shape.
         pixel_mm: `(batch,)`.
         cycles: `(batch,)`, the noise spectrum's mean frequency in cycles per pixel.
+        toward_mean: a share of the slice's difference from that mean to count as noise once more.
     """
     rows, columns = hu.shape[-2:]
     multiple = max(2 ** len(network.encoders), 4)
@@ -50,7 +52,7 @@ def unit_noise(
         blend = network.gate(hu, sigma_hu, pixel_mm, cycles, neighbours)
         planes = _inputs(fine.addcmul(blend.shift, sigma), sigma * blend.level, pixel_mm, cycles)
         answer = _answer(network, planes + _left_out(blend, neighbours.spacing_mm))
-        noise = answer * blend.level - blend.shift
+        noise = (answer * blend.level).sub_(blend.shift, alpha=1 + toward_mean)
     else:
         planes = _inputs(fine, sigma, pixel_mm, cycles)
         nothing = [sigma.new_zeros(()).expand(len(hu), BLEND_INPUTS, *sigma.shape[-2:])]
@@ -61,7 +63,10 @@ def unit_noise(
 def _answer(network: UNet, planes: list[Tensor]) -> Tensor:
     dtype = network.head.weight.dtype
     joined = torch.cat([plane.to(dtype) for plane in planes], 1)
-    return network(joined.contiguous(memory_format=torch.channels_last))
+    if len(joined) > 1:
+        return network(joined.contiguous(memory_format=torch.channels_last))
+    # A matrix is transposed twice as fast as an image's channels are moved.
+    return network(joined[0].flatten(1).T.contiguous().view(1, *joined.shape[2:], -1).movedim(3, 1))
 
 
 def _interleaved(planes: Tensor) -> Tensor:
@@ -74,7 +79,7 @@ def _interleaved(planes: Tensor) -> Tensor:
 
 def _inputs(fine: Tensor, sigma: Tensor, pixel_mm: Tensor, cycles: Tensor) -> list[Tensor]:
     """Half-size planes of order 1, formed in float32 because bfloat16 cannot hold HU."""
-    quarter = F.avg_pool2d(fine.mean(1, keepdim=True), 2)
+    quarter = halved(fine.mean(1, keepdim=True))
     smooth = resize(quarter, sigma.shape[-2:])
     smoother = resize(F.avg_pool2d(quarter, 5, 1, 2, count_include_pad=False), sigma.shape[-2:])
     return [
@@ -95,4 +100,4 @@ def _left_out(blend: Blend, spacing_mm: Tensor) -> list[Tensor]:
 
 def _compress(x: Tensor, limit: float) -> Tensor:
     """Linear near 0 and bounded by `limit`, so that metal cannot flood the network."""
-    return x * torch.rsqrt(1 + (x / limit).square())
+    return x * torch.addcmul(x.new_ones(()), x, x, value=limit**-2).rsqrt()

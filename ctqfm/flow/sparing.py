@@ -1,21 +1,24 @@
 """The band that denoising leaves alone, because it carries faint lesions and every mean."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ctqfm.filters import radial_frequency
 
 
-def spared_per_mm(model_format: int, keeps_lesions: bool) -> float:
-    """The band's edge, by how the network was trained.
+def spared_per_mm(notes: Mapping[str, Any]) -> float:
+    """The band's edge, by what a model's notes say of its training.
 
     One that was trained on squared error alone needs 0.16 to keep four fifths of a faint 6 mm
-    lesion, and one with format 1's penalty 0.14. The wider the band, the blotchier the result.
+    lesion, and one with 0.2.0's penalty 0.14. The wider the band, the blotchier the result.
     Later networks keep such lesions themselves, so their band only holds each region's mean.
     """
-    if not keeps_lesions:
+    if not notes.get("keeps_lesions"):
         return 0.16
-    return 0.14 if model_format == 1 else 0.04
+    return 0.14 if notes.get("version") == "0.2.0" else 0.04
 
 
 def without_low_frequencies(

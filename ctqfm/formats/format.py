@@ -82,11 +82,13 @@ class Format(Writer):
     Attributes:
         name: as in "not DICOM".
         suffixes: what its files' names end with.
+        files_at_once: how many may be open side by side, if their headers do not tell their size.
     """
 
     name: str
     units: Units
     suffixes: tuple[str, ...]
+    files_at_once = 4
 
     def inspect(self, folder: Path, name: str) -> Source | str | None:
         """The file as its header shows it, the reason to skip it, or None if it is not ours."""

@@ -73,7 +73,8 @@ def train(
     resumed = saved if saved and saved.notes.get("recipe") == notes["recipe"] else None
     if saved and not (resumed or overwrite):
         raise InputError(
-            f"{checkpoint} is from a run with other settings or data; use --overwrite to start again"
+            f"{checkpoint} is from a run with other settings or data; "
+            "use --overwrite to start again"
         )
     network = _first_network(design, resumed or start, seed).to(device)
     optimiser = Optimiser(network, config.weight_decay)
@@ -188,7 +189,7 @@ def _check_output(output: Path, overwrite: bool, init: Model | str | Path | None
 
 
 def _recipe(config: TrainingConfig, start: Model | None, seed: int) -> dict[str, Any]:
-    """The settings as JSON gives them back. Patients' names stay out, and so does "no neighbours"."""
+    """The settings as JSON gives them back. Patients' names stay out, as does a reach of 0."""
     settings = {k: v for k, v in asdict(config).items() if k != "validation_patients"}
     if config.network and not config.network.neighbours:
         del settings["network"]["neighbours"]

@@ -23,6 +23,7 @@ class Volumes(Format):
     name = "a volume"
     suffixes = SUFFIXES
     states_origin = True
+    files_at_once = 1  # each shares its own slices among the cores
 
     def inspect(self, folder: Path, name: str) -> Source | None:
         if not self.has_suffix(name):
@@ -53,7 +54,8 @@ class Volumes(Format):
     def write(
         self, reader: VolumeReader, images: np.ndarray, provenance: Provenance, path: Path
     ) -> None:
-        note = f"{MANUFACTURER} {provenance.derivation.step} {provenance.fingerprint}"
+        step = provenance.derivation.step + " NOT-ALL" * bool(provenance.remark)
+        note = f"{MANUFACTURER} {step} {provenance.fingerprint}"  # NIfTI has room for 79 characters
         with as_input_error(f"cannot write {path}"):
             _library(path).write(reader.with_slices(images), note, path)
 
