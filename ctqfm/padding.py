@@ -20,7 +20,7 @@ def find_padding(hu: Tensor) -> Tensor:
     # Noise may dip as low as this, but does not repeat one value along the border.
     if lowest < _BELOW_ANY_MATERIAL_HU and (border == lowest).sum() >= 4:
         outside = hu == lowest
-        if hu.min() == lowest and _has_run(outside):
+        if hu.min() == lowest and _squares(outside.cpu().numpy(), 2).any():
             return outside
     corners = torch.stack([hu[0, 0], hu[0, -1], hu[-1, 0], hu[-1, -1]])
     if (corners == corners[0]).all():
@@ -31,10 +31,6 @@ def find_padding(hu: Tensor) -> Tensor:
 def is_material(hu: float) -> bool:
     """Whether something denser than air, and common in scans, can have this value."""
     return -990 < hu < 3000
-
-
-def _has_run(mask: Tensor) -> bool:
-    return bool((mask[1:, 1:] & mask[:-1, 1:] & mask[1:, :-1] & mask[:-1, :-1]).any())
 
 
 def _outside_circle(equal: Tensor, value_hu: float) -> Tensor:

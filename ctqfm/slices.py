@@ -66,10 +66,9 @@ class Slice:
 
     def changed_by(self, change: Tensor) -> Tensor:
         """`values + change`, except on the padding, which comes back exactly."""
-        change = change.masked_fill(self.padding, 0)
         if not all_finite(change):
             raise InputError("the result holds NaN or infinite values")
-        return change.add_(self.values)
+        return torch.where(self.padding, self.values, self.values + change)
 
 
 def require_array(value: object, name: str = "an image") -> None:

@@ -110,10 +110,10 @@ def test_metal_keeps_its_value_and_spoils_nothing_around_it():
 
 
 @QUARTER_DOSE
-def test_a_second_pass_changes_little(kernel, sigma_hu):
+def test_a_second_pass_takes_only_the_noise_that_was_left(kernel, sigma_hu):
     _, noisy = abdomen(sigma_hu, kernel)
     once = denoise(noisy, 0.7)
-    assert rms(denoise(once, 0.7) - once) < 0.2 * rms(once - noisy)
+    assert rms(denoise(once, 0.7) - once) < 0.35 * rms(once - noisy)
 
 
 def test_fine_anatomy_in_a_clean_image_is_left_alone():

@@ -21,7 +21,9 @@ LAYERS = [
     "training",
     "steps",
     "engine",
+    "viewer",
     "jobs",
+    "node",
     "cli",
 ]
 

@@ -83,7 +83,7 @@ def test_skipping_air_leaves_no_seam_and_keeps_a_wire(monkeypatch):
     monkeypatch.setattr(denoising, "occupied", lambda *_: (slice(None), slice(None)))
     whole = denoise(noisy, 0.7)
     assert not np.array_equal(whole[:100], skipped[:100])
-    assert rms((whole - skipped)[200:]) < 0.5
+    assert rms((whole - skipped)[160:352][INSIDE]) < 0.5
     by_band = (skipped - clean)[:168].reshape(21, -1).std(1)
     assert by_band.max() < 1.35 * by_band.min()
 

@@ -20,9 +20,12 @@ _STEPS = (32, 64)
 
 
 def occupied(hu: Tensor, sigma_hu: Tensor) -> Box:
-    """The rows and columns that hold anything but air, with a margin. An empty slice is whole."""
+    """The rows and columns that hold anything but air, with a margin. An empty slice is whole.
+
+    `sigma_hu` is the noise at every second pixel.
+    """
     pairs = halved(hu)
-    peaks = (pairs > AIR_HU + _FAINT_HU + _PEAK_SIGMAS * sigma_hu[:-1:2, :-1:2]).cpu().numpy()
+    peaks = (pairs > AIR_HU + _FAINT_HU + _PEAK_SIGMAS * sigma_hu).cpu().numpy()
     blocks = (halved(halved(pairs)) > AIR_HU + _FAINT_HU).cpu().numpy()
     box = []
     for axis, (size, step) in enumerate(zip(hu.shape, _STEPS, strict=True)):

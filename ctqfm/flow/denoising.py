@@ -2,26 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
-from ctqfm.devices import plain_torch
 from ctqfm.errors import require_between
 from ctqfm.filters import resample, resize
 from ctqfm.flow.air import Box, noise_in_air, occupied
 from ctqfm.flow.gate import Neighbours, offsets
-from ctqfm.flow.model import Model, load_model
+from ctqfm.flow.model import Model
 from ctqfm.flow.prediction import unit_noise
 from ctqfm.flow.schedule import check_schedule, euler, times
 from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
 from ctqfm.noise.sharing import noise_correlation
-from ctqfm.series import Series, as_series, even_spacing, map_series
-from ctqfm.slices import Array, Image, PixelSize
+from ctqfm.series import Series
 
 MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
@@ -70,7 +67,7 @@ class Qfm:
         )
         change = self._follow(series, index, estimate, pixel_mm, path).masked_fill_(fixed, 0)
         change = without_low_frequencies(change, pixel_mm, self.model.spared_per_mm)
-        return image.changed_by(change.masked_fill_(fixed, 0))
+        return image.changed_by(change if estimate.fill is None else change.masked_fill_(fixed, 0))
 
     def _follow(
         self,
@@ -83,8 +80,8 @@ class Qfm:
         """The change that the flow makes. `pixel_mm` is enlarged as the estimate says."""
         image = series[index]
         per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
-        sigma_max = self.model.design.sigma_max_hu * estimate.relative
-        box = occupied(image.hu, path[0] * sigma_max)
+        sigma_max = resize(self.model.design.sigma_max_hu * estimate.coarse, estimate.shape)
+        box = occupied(image.hu, path[0] * sigma_max[:-1:2, :-1:2])
         hu = image.hu[box]
         shape = _working_shape(hu.shape, pixel_mm, per_mm)
         working_mm = math.sqrt(math.prod(pixel_mm) * hu.numel() / math.prod(shape))
@@ -121,36 +118,6 @@ class Qfm:
         change = noise_in_air(image.hu).mul_(-self.strength)
         change[box] = inside
         return change
-
-
-@plain_torch()
-def denoise(
-    hu: Image,
-    pixel_mm: PixelSize,
-    *,
-    spacing_mm: float | None = None,
-    strength: float = DEFAULT_STRENGTH,
-    sigma_hu: float | None = None,
-    schedule: str = "adaptive",
-    model: Model | str | Path | None = None,
-    padding: Array | None = None,
-) -> Image:
-    """Denoise `(..., rows, columns)` in HU, as float32 on the input's device.
-
-    Each slice starts at t = sigma / sigma_max and takes Euler steps toward 0.
-
-    Args:
-        pixel_mm: one number, or the distance between rows and between columns.
-        spacing_mm: the even distance between the slices along the last axis but two. With it, each
-            slice is denoised with its neighbours. Without it, the slices are taken as unrelated.
-        strength: the share of the start time that is integrated; 1 is the paper's end point.
-        sigma_hu: the noise level to use in place of the estimate's. Its map is still estimated.
-        schedule: `adaptive`, or `paper` for the paper's grid.
-        model: a model or its file. By default, the shipped one.
-        padding: a mask of pixels to return unchanged. By default it is detected.
-    """
-    qfm = Qfm(load_model(model, "qfm-ct"), strength, sigma_hu, schedule)
-    return map_series(qfm, as_series(hu, pixel_mm, even_spacing(spacing_mm), padding), hu)
 
 
 def neighbours_of(

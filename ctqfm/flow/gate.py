@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ctqfm.filters import halved, resize
+from ctqfm.filters import channels_last, halved, resize
 
 _WIDTH = 24
 # Before training, a neighbour's weight falls by e at this distance, and by e^1.5 where it differs
@@ -64,17 +64,16 @@ class Gate(nn.Module):
         nn.init.zeros_(self.tail.weight)
 
     def forward(
-        self, hu: Tensor, sigma_hu: Tensor, pixel_mm: Tensor, cycles: Tensor, around: Neighbours
+        self, fine: Tensor, sigma: Tensor, pixel_mm: Tensor, cycles: Tensor, around: Neighbours
     ) -> Blend:
-        """The arguments are as for `unit_noise`, with sides that are multiples of 4."""
-        places = hu.new_tensor([0, *offsets(self.reach)])
+        """`fine` is the slice in HU, pixel-unshuffled, and `sigma` its noise at that half size."""
+        places = fine.new_tensor([0, *offsets(self.reach)])
         # A Gaussian slice profile makes the correlation at a lag of k that at 1 to the power k^2.
         shared = around.correlation.view(-1, 1, 1) ** (places[:, None] - places).square()
         spacing_mm, correlation, pixel_mm, cycles = (
             each.view(-1, 1, 1, 1)
             for each in (around.spacing_mm, around.correlation, pixel_mm, cycles)
         )
-        sigma = sigma_hu[..., ::2, ::2]
         # Noise alone leaves these at about 1, whatever its level, grain and correlation.
         expected = (2.04 - 2 * shared[:, 0, 1:, None, None]).sqrt() * (1.15 - 1.4 * cycles)
         coarse = halved(around.differences) / (sigma * expected)
@@ -86,19 +85,18 @@ class Gate(nn.Module):
             halved(coarse).clamp(-6, 6),
             power.clamp(max=5),
             paired.clamp(max=5),
-            (halved(halved(hu)).clamp(-1000, 1000) + 300) / 500,
+            (halved(fine.mean(1, keepdim=True)).clamp(-1000, 1000) + 300) / 500,
             (sigma[..., ::2, ::2].clamp(2, 400) / 30).log(),
             (spacing_mm.clamp(min=0.2) / 1.5).log().expand_as(like),
             (3 * correlation - 1.3).expand_as(like),
             (2 * (pixel_mm.clamp(0.3, 1.8) / 0.75).log()).expand_as(like),
         ]
-        x = torch.cat(planes, 1).to(self.head.weight.dtype, memory_format=torch.channels_last)
-        x = self.head(x)
+        x = self.head(channels_last(planes, self.head.weight.dtype))
         for layer in self.inner:
             x = layer(x.relu()).add_(x)
         distance = places[1:, None, None] * spacing_mm / _REACH_MM
-        logits = self.tail(x).float().contiguous() - distance.square() - _DISTRUST * power.relu()
-        with torch.autocast(hu.device.type, enabled=False):
+        logits = self.tail(x).contiguous().float() - distance.square() - _DISTRUST * power.relu()
+        with torch.autocast(fine.device.type, enabled=False):
             odds = logits.clamp(-30, 4).exp() * around.present[..., None, None]
             return _blend(odds, shared, around.differences, sigma)
 

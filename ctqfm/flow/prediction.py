@@ -6,12 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctqfm.filters import halved, resize
+from ctqfm.filters import channels_last, halved, resize
 from ctqfm.flow.gate import Blend, Neighbours
 from ctqfm.flow.network import UNet
 
 INPUTS, OUTPUTS = 12, 4
 BLEND_INPUTS = 6
+_MOST_SHIFT = 2.0  # in standard deviations of the slice's noise
 # What training covers. Values outside are shown as the nearest end.
 _SIGMA_RANGE_HU = (2.0, 400.0)
 _PIXEL_RANGE_MM = (0.3, 1.8)
@@ -47,12 +48,15 @@ def unit_noise(
         if neighbours:
             wider = F.pad(neighbours.differences, extra, mode="replicate")
             neighbours = replace(neighbours, differences=wider)
-    fine, sigma = F.pixel_unshuffle(hu, 2), sigma_hu[..., ::2, ::2]
+    fine, sigma = F.pixel_unshuffle(hu, 2), sigma_hu[..., ::2, ::2].contiguous()
     if network.gate and neighbours:
-        blend = network.gate(hu, sigma_hu, pixel_mm, cycles, neighbours)
+        blend = network.gate(fine, sigma, pixel_mm, cycles, neighbours)
         planes = _inputs(fine.addcmul(blend.shift, sigma), sigma * blend.level, pixel_mm, cycles)
         answer = _answer(network, planes + _left_out(blend, neighbours.spacing_mm))
-        noise = (answer * blend.level).sub_(blend.shift, alpha=1 + toward_mean)
+        noise = (blend.level * answer.contiguous()).sub_(blend.shift)
+        if toward_mean:
+            # A larger difference is something that lies in this slice alone.
+            noise.sub_(blend.shift - F.hardshrink(blend.shift, _MOST_SHIFT), alpha=toward_mean)
     else:
         planes = _inputs(fine, sigma, pixel_mm, cycles)
         nothing = [sigma.new_zeros(()).expand(len(hu), BLEND_INPUTS, *sigma.shape[-2:])]
@@ -61,19 +65,18 @@ def unit_noise(
 
 
 def _answer(network: UNet, planes: list[Tensor]) -> Tensor:
-    dtype = network.head.weight.dtype
-    joined = torch.cat([plane.to(dtype) for plane in planes], 1)
-    if len(joined) > 1:
-        return network(joined.contiguous(memory_format=torch.channels_last))
-    # A matrix is transposed twice as fast as an image's channels are moved.
-    return network(joined[0].flatten(1).T.contiguous().view(1, *joined.shape[2:], -1).movedim(3, 1))
+    return network(channels_last(planes, network.head.weight.dtype))
 
 
 def _interleaved(planes: Tensor) -> Tensor:
-    """`pixel_shuffle` to float32, which is slow for four channels that lie last in memory."""
+    """`pixel_shuffle` to float32, which is slow for four channels, by way of complex pairs."""
     batch, _, rows, columns = planes.shape
-    pairs = planes.permute(0, 2, 3, 1).float().contiguous().view(batch, rows, columns, 2, 2)
-    whole_rows = torch.view_as_complex(pairs).transpose(2, 3).contiguous()
+    if planes.is_contiguous():
+        left, right = planes.float().view(batch, 2, 2, rows, columns).permute(2, 0, 3, 1, 4)
+        whole_rows = torch.complex(left, right).contiguous()
+    else:
+        pairs = planes.permute(0, 2, 3, 1).float().contiguous().view(batch, rows, columns, 2, 2)
+        whole_rows = torch.view_as_complex(pairs).transpose(2, 3).contiguous()
     return torch.view_as_real(whole_rows).view(batch, 1, 2 * rows, 2 * columns)
 
 

@@ -1,6 +1,7 @@
 """The band that denoising leaves alone, because it carries faint lesions and every mean."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -26,7 +27,17 @@ def without_low_frequencies(
 ) -> Tensor:
     """Filter by 1 - exp(-(f / spared)^3). A steeper edge would ring inside a 10 mm lesion."""
     shape = change.shape[-2:]
-    ratio = radial_frequency(shape, pixel_mm, change.device) / spared_per_mm
+    spectrum = torch.fft.rfft2(change) * _gain(shape, pixel_mm, spared_per_mm, change.device)
+    return torch.fft.irfft2(spectrum, shape)
+
+
+@lru_cache(maxsize=4)
+def _gain(
+    shape: torch.Size,
+    pixel_mm: tuple[float, float],
+    spared_per_mm: float | Tensor,
+    device: torch.device,
+) -> Tensor:
+    ratio = radial_frequency(shape, pixel_mm, device) / spared_per_mm
     # The clamp keeps denormal numbers, which are slow, out of the exponential.
-    gain = 1 - ratio.clamp_(max=3).pow_(3).neg_().exp_()
-    return torch.fft.irfft2(torch.fft.rfft2(change) * gain, shape)
+    return 1 - ratio.clamp_(max=3).pow_(3).neg_().exp_()

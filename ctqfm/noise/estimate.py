@@ -42,6 +42,8 @@ _TRUST_IN_SHAPE = 0.03  # the density of flat patches at which they and the phys
 # A patch holds an edge if its fine power is this many times the flattest patches', or its coarse
 # power this many times what its own fine power leads one to expect.
 _EDGE_FINE, _EDGE_COARSE = 6.0, 4.0
+_MOST_CHANCE = 2.5  # times the median: noise alone seldom gives a flat patch more fine power
+_LEAST_SHARE = 0.03  # of the patches; a smaller region would not speak for the slice
 _MOST_WIDENING = 1.2  # of the variance, from all edge-free patches; any more would be anatomy
 
 
@@ -52,14 +54,16 @@ class NoiseEstimate:
     Attributes:
         sigma_hu: the map's RMS over soft tissue, or over the object where there is none. It is
             0 for a slice that shows no noise.
-        relative: `(rows, columns)`, the local standard deviation over `sigma_hu`.
+        coarse: the local standard deviation over `sigma_hu`, on a coarse grid.
+        shape: the slice's.
         doubt: from 0 to 1, how far the spectrum falls as fine anatomy's does, where noise's rises.
         enlargement: the factor on the pixel size that gives the noise a clinical scan's grain.
         fill: the mask of what was painted over with one value, and so has no noise, if any was.
     """
 
     sigma_hu: float
-    relative: Tensor
+    coarse: Tensor
+    shape: torch.Size
     spectrum: Spectrum
     doubt: float = 0.0
     enlargement: float = 1.0
@@ -72,9 +76,14 @@ class NoiseEstimate:
         return math.sqrt(self.sigma_hu**2 - self.doubt * anatomy_hu**2)
 
     @property
+    def relative(self) -> Tensor:
+        """`coarse` at every pixel."""
+        return resize(self.coarse, self.shape)
+
+    @property
     def map_hu(self) -> Tensor:
         """The local standard deviation."""
-        local = self.sigma_hu * self.relative
+        local = resize(self.sigma_hu * self.coarse, self.shape)
         return local if self.fill is None else local.masked_fill_(self.fill, 0)
 
 
@@ -100,8 +109,8 @@ def estimate_slice(image: Slice) -> NoiseEstimate:
     sigma = torch.from_numpy(variance).to(image.hu).sqrt()
     sigma_hu = tissue_rms(sigma, body)
     spectrum = Spectrum(factor * np.r_[0, patches.per_mm], np.r_[power[0] / 3, power])
-    relative = resize(sigma / sigma_hu, image.hu.shape)
-    return NoiseEstimate(sigma_hu if measured else 0.0, relative, spectrum, doubt, factor, fill)
+    level_hu = sigma_hu if measured else 0.0
+    return NoiseEstimate(level_hu, sigma / sigma_hu, image.hu.shape, spectrum, doubt, factor, fill)
 
 
 def tissue_rms(values: Tensor, hu: Tensor) -> float:
@@ -141,7 +150,7 @@ def _measure(patches: Patches, shape: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _usable(patches: Patches) -> np.ndarray:
     """The patches to measure in: soft tissue where there is enough, else the object, else all."""
     everywhere = ~patches.filled
-    enough = max(_ENOUGH_PATCHES, 0.03 * everywhere.sum())
+    enough = max(_ENOUGH_PATCHES, _LEAST_SHARE * everywhere.sum())
     regions = (everywhere & _is_soft(patches.mean_hu), everywhere & (patches.mean_hu > _OBJECT_HU))
     region = next((region for region in regions if region.sum() >= enough), everywhere)
     varying = region & (patches.level < _MOST_LEVEL)
@@ -161,9 +170,9 @@ def _flattest_mean(power: np.ndarray, share: np.ndarray) -> np.ndarray:
     low = power[:, _LOW] @ share[_LOW]
     order = np.argsort(low, kind="stable")[:count]
     # Where flat patches are scarce, fewer are better than ones that hold edges.
-    flat = power[order[low[order] <= 4 * np.median(low[order[:_ENOUGH_PATCHES]])]]
+    flat = power[order[low[order] <= _EDGE_COARSE * np.median(low[order[:_ENOUGH_PATCHES]])]]
     rest = flat[:, _REST] @ share[_REST]
-    return flat[rest <= 2.5 * np.median(rest)].mean(0, dtype=float)
+    return flat[rest <= _MOST_CHANCE * np.median(rest)].mean(0, dtype=float)
 
 
 def _correction(

@@ -6,7 +6,7 @@ body. A mouse at 0.07 mm a pixel has the same grain in pixels, so it is treated 
 
 import numpy as np
 
-_LAGS = (1, 2, 4, 8, 16)
+_LAGS = (1, 2, 4, 8)
 _SEGMENT = 16
 _FLATTEST_SHARE = 0.3
 _ROUNDING = 0.5  # the mean square of a second difference of values rounded to whole HU
@@ -49,7 +49,7 @@ def _cycles(hu: np.ndarray) -> float | None:
     lags = [lag for lag in _LAGS if 2 * lag + 2 * _SEGMENT <= hu.shape[1]]
     if len(lags) < 2:
         return None
-    rows, edge = np.ascontiguousarray(hu[:: max(len(hu) // 64, 1)]), lags[-1]
+    rows, edge = np.ascontiguousarray(hu[:: max(len(hu) // 40, 1)]), lags[-1]
     length = (rows.shape[1] - 2 * edge) // _SEGMENT * _SEGMENT
 
     def segments(shift: int) -> np.ndarray:

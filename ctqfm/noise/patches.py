@@ -12,7 +12,7 @@ from torch import Tensor
 from ctqfm.filters import cosines
 
 _MIN_PIXELS = 8
-_MAX_ACROSS = 72
+_MAX_ACROSS = 72  # patches; more overlap costs time and steadies the estimate little
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,14 @@ def measure_patches(
     """The pixels are reduced on their device. Only the small table of results leaves it."""
     (height, row_step), (width, column_step) = map(_tiling, hu.shape, np.divide(patch_mm, pixel_mm))
     rings, per_mm, share = _rings((height, width), pixel_mm)
-    # The transform is separable, so overlapping patches share the first product.
+    # The transform is separable, so overlapping patches share the first product. Each product
+    # runs along the first axis, which makes it a few large ones.
     strips = cosines(height, hu.device) @ hu.unfold(0, height, row_step).mT
-    coefficients = (
-        strips.unfold(2, width, column_step).transpose(1, 2) @ cosines(width, hu.device).T
-    )
-    mean_hu = coefficients[..., 0, 0] / math.sqrt(height * width)
-    power = coefficients.square_().flatten(2) @ rings.to(hu)
+    columns = strips.transpose(0, 1).flatten(0, 1).T.contiguous()
+    both = cosines(width, hu.device) @ columns.unfold(0, width, column_step).mT
+    coefficients = both.view(len(both), width * height, len(strips))
+    mean_hu = coefficients[:, 0].T / math.sqrt(height * width)
+    power = (rings.to(hu).T @ coefficients.square_()).permute(2, 0, 1).contiguous()
     centre = hu[:-1:2, :-1:2]
     equal = ((centre == hu[1::2, :-1:2]) & (centre == hu[:-1:2, 1::2])).float()
     level = F.adaptive_avg_pool2d(equal[None], (mean_hu.shape[0], mean_hu.shape[1]))[0]
@@ -70,7 +71,7 @@ def _rings(
     size: tuple[int, int], pixel_mm: tuple[float, float]
 ) -> tuple[Tensor, np.ndarray, np.ndarray]:
     down, across = (np.arange(n) / (2 * n * mm) for n, mm in zip(size, pixel_mm, strict=True))
-    per_mm = np.hypot(down[:, None], across).ravel()
+    per_mm = np.hypot(down, across[:, None]).ravel()
     ring = np.maximum(np.rint(per_mm / max(down[1], across[1])), 1)
     members = ring[:, None] == np.unique(ring[1:])
     members[0] = False

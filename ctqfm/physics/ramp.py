@@ -1,6 +1,7 @@
 """The filtering half of filtered back-projection."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -11,13 +12,17 @@ from ctqfm.physics.geometry import Geometry
 
 def ramp_filter(sinogram: Tensor, geometry: Geometry) -> Tensor:
     """Weight and filter `(..., views, columns)` so that summing its views gives attenuation."""
-    pitch_mm = geometry.pitch_mm / geometry.magnification
-    weights = _redundancy(geometry) * np.cos(geometry.fan_angles)
-    weights *= geometry.arc / geometry.views / pitch_mm
     size = 1 << (2 * geometry.columns - 1).bit_length()
-    spectrum = torch.fft.rfft(sinogram * sinogram.new_tensor(weights), size)
+    spectrum = torch.fft.rfft(sinogram * _weights(geometry).to(sinogram.device), size)
     spectrum *= sinogram.new_tensor(_ramp(size))
     return torch.fft.irfft(spectrum, size)[..., : geometry.columns]
+
+
+@lru_cache(maxsize=4)
+def _weights(geometry: Geometry) -> Tensor:
+    pitch_mm = geometry.pitch_mm / geometry.magnification
+    weights = _redundancy(geometry) * np.cos(geometry.fan_angles)
+    return torch.from_numpy(weights * (geometry.arc / geometry.views / pitch_mm)).float()
 
 
 def _ramp(size: int) -> np.ndarray:

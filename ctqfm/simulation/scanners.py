@@ -86,4 +86,6 @@ def _spread(
 ) -> tuple[Tensor, NoiseEstimate]:
     relative = resize(variance_shape(*shrink(image.hu, image.pixel_mm), beam).sqrt(), field.shape)
     relative /= tissue_rms(relative, image.hu)
-    return (field * relative).masked_fill(image.padding, 0), NoiseEstimate(1.0, relative, spectrum)
+    return (field * relative).masked_fill(image.padding, 0), NoiseEstimate(
+        1.0, relative, relative.shape, spectrum
+    )

@@ -33,7 +33,8 @@ _ALONE_CHANCE, _END_CHANCE = 0.08, 0.12
 class Batch:
     """Points on the flow's path. Images are `(batch, 1, patch, patch)` in HU.
 
-    With `lesions`, the last patches are twins of the first: the same, but with lesions added.
+    With `lesions`, the first few patches come twice more at the end with lesions added: in the
+    same noise, and then in its negative.
     """
 
     noisy: Tensor
@@ -74,39 +75,57 @@ class Bank:
 
     def batch(self, rng: np.random.Generator) -> Batch:
         config, twins = self._config, self._twins
-        picks = rng.choice(len(self._examples), max(config.batch - twins, 1), p=self._chances)
+        picks = rng.choice(
+            len(self._examples), max(config.batch - 2 * twins, twins, 1), p=self._chances
+        )
         examples = [self._examples[pick] for pick in picks]
         present = np.array([self._present(example, rng) for example in examples], bool)
         correlation = np.array([_correlation(example, rng) for example in examples])
         patches = [
             self._patch(*each, rng) for each in zip(picks, present, correlation, strict=True)
         ]
-        clean, sigma, noisy = torch.stack(patches).tensor_split([1, 2], 1)
+        sigma, slices, noise = torch.stack(patches).tensor_split([1, 2 + len(self._offsets)], 1)
+        clean = slices[:, :1]
         pixel_mm, cycles, spacing_mm = torch.tensor(
             [(each.pixel_mm, each.cycles, each.spacing_mm) for each in examples]
         ).T
         measured = examples[0].measured
         if config.has_white_noise:
-            return Batch(noisy, clean, sigma, torch.ones_like(clean), pixel_mm, cycles, False)
-        if not measured:
-            noisy = noisy.maximum(_each(rng.choice([_CLIP_HU, -math.inf], len(noisy))))
-        # Air counts less than soft tissue, and lung and bone in between.
-        weight = 0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250)
+            return Batch(
+                clean + noise, clean, sigma, torch.ones_like(clean), pixel_mm, cycles, False
+            )
         told_sigma, told_cycles, told_correlation = _as_estimated(sigma, cycles, correlation, rng)
-        mask = torch.from_numpy(present)
-        differences = (noisy[:, 1:] - noisy[:, :1]) * mask[..., None, None]
-        around = Neighbours(differences, mask, told_correlation, spacing_mm)
-        batch = Batch(
-            noisy[:, :1], clean, told_sigma, weight, pixel_mm, told_cycles, measured, around
-        )
+        floor_hu = _each(rng.choice([-math.inf if measured else _CLIP_HU, -math.inf], len(clean)))
+        shown, lesions, order = torch.from_numpy(present), None, torch.arange(len(clean))
         if twins:
             # Slices that share more than half of their noise overlap.
             overlap = torch.from_numpy(np.interp(correlation, [0.35, 0.75], [1, 2])).float()
             depths_mm = spacing_mm[:, None] * torch.tensor(self._offsets)
-            facts = (clean, sigma, pixel_mm, cycles, depths_mm, spacing_mm * overlap * mask.any(1))
+            facts = (clean, sigma, pixel_mm, cycles, depths_mm, spacing_mm * overlap * shown.any(1))
             a, b, c, d, e, f = (part[:twins] for part in facts)
-            batch = _with_twins(batch, random_lesions(a, b, c, d, e, f, rng))
-        return batch
+            lesions = random_lesions(a, b, c, d, e, f, rng)
+            marked = slices[:twins] + torch.cat(lesions.drawn(config.patch), 1)
+            slices, noise = (
+                torch.cat([slices, marked, marked]),
+                torch.cat([noise, noise[:twins], -noise[:twins]]),
+            )
+            # A real neighbour's noise is not known, so it cannot be turned over.
+            shown = torch.cat([shown, shown[:twins], shown[:twins] & (not measured)])
+            order = torch.cat([order, order[:twins], order[:twins]])
+        noisy, clean = (slices + noise).maximum(floor_hu[order]), slices[:, :1]
+        differences = (noisy[:, 1:] - noisy[:, :1]) * shown[..., None, None]
+        return Batch(
+            noisy[:, :1],
+            clean,
+            told_sigma[order],
+            # Air counts less than soft tissue, and lung and bone in between.
+            0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250),
+            pixel_mm[order],
+            told_cycles[order],
+            measured,
+            Neighbours(differences, shown, told_correlation[order], spacing_mm[order]),
+            lesions,
+        )
 
     @property
     def _twins(self) -> int:
@@ -114,7 +133,7 @@ class Bank:
         if config.has_white_noise or not config.lesions:
             return 0
         lesions = config.lesions * config.batch * config.patch**2 / _SLICE_PIXELS
-        return max(min(round(lesions / cells_across(config.patch) ** 2), config.batch // 2), 1)
+        return max(min(round(lesions / cells_across(config.patch) ** 2), config.batch // 3), 1)
 
     def _present(self, example: Example, rng: np.random.Generator) -> list[bool]:
         """Which neighbours to show: now and then none, or as at the end of a run."""
@@ -129,7 +148,7 @@ class Bank:
     def _patch(
         self, pick: int, present: np.ndarray, correlation: float, rng: np.random.Generator
     ) -> Tensor:
-        """In HU: the clean slice, its noise's deviation, and it and its neighbours in noise."""
+        """In HU: the noise's deviation, the slice and its neighbours, and the noise of each."""
         example, size, centres = self._examples[pick], self._config.patch, self._centres[pick]
         corner = centres[rng.integers(len(centres))] + rng.integers(_CELL, size=2) - size // 2
         clean, noise, sigma = _crop(example.planes, corner, size)
@@ -137,15 +156,14 @@ class Bank:
         slices = torch.stack(
             [clean, *(clean + _crop(example.neighbours[k], corner, size) for k in shown[1:])]
         )
-        if example.measured:
-            slices += noise
-        else:
+        if not example.measured:
             sigma = sigma * self._level(rng)
-            slices += sigma * _shared_noise(
-                example.planes[1], corner, size, shown, correlation, rng
-            )
-        patch = clean.new_zeros(3 + len(present), size, size)
-        patch[0], patch[1], patch[[2, *(3 + np.flatnonzero(present))]] = clean, sigma, slices
+            noise = sigma * _shared_noise(example.planes[1], corner, size, shown, correlation, rng)
+        patch, places = (
+            clean.new_zeros(3 + 2 * len(present), size, size),
+            np.flatnonzero([1, *present]),
+        )
+        patch[0], patch[1 + places], patch[2 + len(present) + places] = sigma, slices, noise
         patch = patch.flip([axis for axis in (1, 2) if rng.uniform() < 0.5])
         return patch.mT if rng.uniform() < 0.5 else patch
 
@@ -199,31 +217,6 @@ def _shared_noise(
     independent = torch.stack([own, *others])
     # The field is zero over padding, and so must every slice's noise be.
     return torch.tensordot(torch.from_numpy(mixing).float(), independent, 1) * (own != 0)
-
-
-def _with_twins(batch: Batch, lesions: Lesions) -> Batch:
-    """The batch, followed by its first patches again with the lesions in them."""
-    twins, (own, beside) = len(lesions.shape), lesions.drawn(batch.clean.shape[-1])
-
-    def doubled(values: Tensor, added: Tensor | None = None) -> Tensor:
-        return torch.cat([values, values[:twins] if added is None else values[:twins] + added])
-
-    around = batch.neighbours
-    assert around
-    return Batch(
-        doubled(batch.noisy, own),
-        doubled(batch.clean, own),
-        doubled(batch.sigma_hu),
-        doubled(batch.weight),
-        doubled(batch.pixel_mm),
-        doubled(batch.cycles),
-        batch.measured,
-        Neighbours(
-            doubled(around.differences, (beside - own) * around.present[:twins, :, None, None]),
-            *map(doubled, (around.present, around.correlation, around.spacing_mm)),
-        ),
-        lesions,
-    )
 
 
 def _as_estimated(

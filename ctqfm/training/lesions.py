@@ -9,13 +9,14 @@ from torch import Tensor
 
 RINGS = 21
 _CELL = 48  # pixels. Each lesion has a square of its own, so that its errors are its own.
-_RADIUS_MM = (0.7, 11.0)
+_RADIUS_MM = (0.7, 14.0)
 
-# Two in five lesions are of the kind that matters most and is easiest to lose, as in a liver.
-_FAINT_SHARE, _FAINT_RADIUS_MM, _FAINT_HU = 0.4, (2.7, 4.5), (25.0, 45.0)
+# A third of the lesions are of the kind that matters most and is easiest to lose, as in a liver.
+_FAINT_SHARE, _FAINT_RADIUS_MM, _FAINT_HU = 0.35, (2.7, 4.5), (25.0, 45.0)
 # By radius in mm, the share of its contrast that the network must keep of a lesion of 25 HU or
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
+_DEEP_IN_NOISE = 0.16
 # By radius in mm, the contrast over the noise of its mean at which a lesion begins to stand out.
 # Small peaks of noise are many, so a lower figure would have them kept as false specks.
 _STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (6.0, 5.2, 3.6, 2.8, 2.4))
@@ -110,9 +111,9 @@ def random_lesions(
     host_hu, noise_hu, room = host_hu[middle], noise_hu[middle], room[middle]
     faint = (uniform() < _FAINT_SHARE) & ((host_hu - 50).abs() < 200)
     radius_mm = torch.where(faint, spread(*_FAINT_RADIUS_MM), spread(*_RADIUS_MM))
-    radius_mm = radius_mm.clamp(min=0.6 * pixel_mm).minimum(0.28 * side * pixel_mm)
-    y = torch.arange(side)[:, None] - side * uniform(0.42, 0.58)
-    x = torch.arange(side) - side * uniform(0.42, 0.58)
+    radius_mm = radius_mm.clamp(min=0.6 * pixel_mm).minimum(0.33 * side * pixel_mm)
+    y = torch.arange(side)[:, None] - side * uniform(0.46, 0.54)
+    x = torch.arange(side) - side * uniform(0.46, 0.54)
     turn, stretch = uniform(0, math.pi), 1 + uniform() ** 3 / 2
     along = (x * turn.cos() + y * turn.sin()) / stretch
     across = (y * turn.cos() - x * turn.sin()) * stretch
@@ -142,9 +143,9 @@ def random_lesions(
     # The noise of a disk's mean, fitted to FBP noise with soft and sharp kernels.
     mean_noise_hu = noise_hu * (1 + (radius_mm / pixel_mm * cycles / 0.31).square()) ** -0.72
     standing_out = spread(1, 2.5) * torch.where(uniform() < 0.35, spread(1, 10), 1)
-    size_hu = torch.where(
-        faint, spread(*_FAINT_HU), standing_out * by_radius(_STANDS_OUT) * mean_noise_hu
-    )
+    # A wide lesion stands out long before its edge does, so its contrast follows a 6 mm one's.
+    plain_hu = by_radius(_STANDS_OUT) * mean_noise_hu * (radius_mm / 3).clamp(min=1) ** uniform()
+    size_hu = torch.where(faint, spread(*_FAINT_HU), standing_out * plain_hu)
     sign = torch.where((uniform() < 0.45) | (host_hu < -500), 1, -1)
     contrast_hu = (sign * size_hu).clamp(-900, 1500)
     # Where the slice cuts only its cap, a lesion is smaller and fainter than its radius says.
@@ -153,7 +154,9 @@ def random_lesions(
     )
     plainness = filled.sqrt() * contrast_hu.abs() / (by_radius(_STANDS_OUT) * mean_noise_hu)
     always = by_radius(_ALWAYS_KEPT) * torch.where(size_hu >= _FAINT_HU[0], 1, 0.8)
-    wanted = (0.3 + 0.75 * (plainness - 0.9)).clamp(max=0.98).maximum(always) * (filled > 0.45)
+    # Far below standing out, no help comes from the network's noticing it, so more is asked.
+    always = always * (1 + _DEEP_IN_NOISE * (1 - plainness).clamp(0, 0.5))
+    wanted = (0.3 + 0.75 * (plainness - 0.9)).maximum(always).clamp(max=0.98) * (filled > 0.45)
     ring = (3 * torch.asinh((distance - radius) / 1.5) + 15).clamp(min=1).long()
-    ring *= (ring < RINGS) & (plainness > 1.2)
+    ring *= (ring < RINGS) & (plainness > 1)
     return Lesions(shapes[:, :, 0], shapes[:, :, 1:], contrast_hu, ring, wanted, offset)

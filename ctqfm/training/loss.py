@@ -31,13 +31,14 @@ def flow_loss(network: UNet, batch: Batch) -> Tensor:
     error = (batch.noisy - batch.clean) / batch.sigma_hu - predicted
     if not batch.lesions:
         return (batch.weight * error.square()).sum() / batch.weight.sum()
-    twins = len(batch.lesions.shape)
-    # Twins differ in their lesions alone, so the noise nearly cancels in their errors' difference.
-    change = in_cells(error[-twins:] - error[:twins], batch.lesions.offset)
-    total = (batch.weight * error.square()).sum() + blurred_edges(change, batch.lesions)
+    twins, offset = len(batch.lesions.shape), batch.lesions.offset
+    without, same, opposite = error[:twins], error[-2 * twins : -twins], error[-twins:]
+    # In the mean of opposite noises, what the network let through cancels and its bias remains.
+    bias = in_cells((same + opposite) / 2, offset)
+    total = (batch.weight * error.square()).sum() + blurred_edges(bias, batch.lesions)
     if not batch.measured:
         total = total + specks(error, batch)
-    change_hu = change * in_cells(batch.sigma_hu[:twins], batch.lesions.offset)
+    change_hu = in_cells((same - without) * batch.sigma_hu[:twins], offset)
     return total / batch.weight.sum() + lost_contrast(change_hu, batch.lesions)
 
 
@@ -69,13 +70,13 @@ def lost_contrast(change_hu: Tensor, lesions: Lesions) -> Tensor:
     return _CONTRAST_WEIGHT * 2 * F.huber_loss(short, torch.zeros_like(short), delta=0.25)
 
 
-def blurred_edges(change: Tensor, lesions: Lesions) -> Tensor:
-    """The squared mean of `change`, in units of the noise, in thin rings along each edge."""
+def blurred_edges(bias: Tensor, lesions: Lesions) -> Tensor:
+    """The squared mean of `bias`, in units of the noise, in thin rings along each edge."""
     rings = lesions.ring.flatten(2)
 
     def by_ring(values: Tensor) -> Tensor:
         sums = values.new_zeros(*rings.shape[:2], RINGS)
         return sums.scatter_add(2, rings, values.flatten(2))[..., 1:]
 
-    sizes = by_ring(torch.ones_like(change)).clamp(min=1)
-    return _EDGE_WEIGHT * (by_ring(change).square() / sizes).sum()
+    sizes = by_ring(torch.ones_like(bias)).clamp(min=1)
+    return _EDGE_WEIGHT * (by_ring(bias).square() / sizes).sum()

@@ -3,6 +3,7 @@
 import io
 import math
 import zlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from ctqfm.units import MAX_PIXELS
 
 _MAX_DEFLATED_HEADER_BYTES = 2**26
+_SHARED_GROUPS, _FRAME_GROUPS = Tag(0x5200, 0x9229), Tag(0x5200, 0x9230)
 _IMPLIED_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -75,6 +78,8 @@ def functional_groups(dataset: Dataset) -> list[Dataset]:
 
 def of_frame(dataset: Dataset, frame: int, group: str) -> Dataset:
     """What holds a functional group's attributes: the frame, all frames, or the image itself."""
+    if _SHARED_GROUPS not in dataset and _FRAME_GROUPS not in dataset:
+        return dataset
     own = dataset.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
     for holder in (*own, *dataset.get("SharedFunctionalGroupsSequence", [])):
         if holder.get(group):
@@ -82,9 +87,13 @@ def of_frame(dataset: Dataset, frame: int, group: str) -> Dataset:
     return dataset
 
 
+_tag = cache(Tag)  # looking an absent attribute up by its name is several times slower
+
+
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute as a list, which is empty if it is absent or has no value."""
-    value = dataset.get(keyword)
+    tag = _tag(keyword)
+    value = dataset[tag].value if tag in dataset else None
     if isinstance(value, MultiValue | list):
         return list(value)
     return [] if value is None or value == "" else [value]
