@@ -55,6 +55,9 @@ def _run(
             return _list_series(plan, found, engine["overwrite"])
     start = time.monotonic()
     outcome = run_pipeline(pipeline, source, output, track=track, **engine)
+    for path, findings in outcome.findings.items():
+        for line in findings:
+            say(f"{path}: {line}")
     list_by_reason("written", outcome.remarks)
     status = account_for(outcome.found)
     if outcome.written or outcome.kept or len(outcome.found.failed) > 1:

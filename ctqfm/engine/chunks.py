@@ -4,7 +4,7 @@ import math
 import os
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache, partial
 from itertools import chain, groupby
 from pathlib import Path
@@ -35,6 +35,7 @@ Scorer = Callable[[Stage, Source, Source], list[dict[str, Any]]]
 """From a stage, an input file and its result to the scores that go in the record."""
 
 _VALUES_IN_FLIGHT = 2**26
+_MOST_NOTES = 12  # for one file, whose slices may each have their own
 
 
 def cut(runs: Sequence[Chunk], reach: int, workers: int) -> Iterator[Chunk]:
@@ -92,11 +93,16 @@ def process(
             provenance = Provenance(derivation, fingerprint, machine, remark and f"{remark}.")
             writer.write(reader, stack, provenance, paths[0])
         sigmas = [result.sigma_hu for result in results if result.sigma_hu is not None]
+        fits = [result.fit for result in results if result.fit]
+        worst = max(fits, key=lambda fit: (bool(fit.problem), fit.misfit - fit.noise), default=None)
+        notes = dict.fromkeys(note for result in results for note in result.notes)
         result = file.result_at(outputs[0][0].parent, outputs[0][0].name)
         return {
             "fingerprint": str(fingerprint),
             "reason": remark,
             "sigma_hu": round(statistics.median(sigmas), 2) if sigmas else None,
+            "fit": asdict(worst) if worst else None,
+            "notes": [*notes][:_MOST_NOTES],
             "scores": score(stage, task.original, result) if stage.windows else [],
         }
 

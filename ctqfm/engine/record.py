@@ -30,6 +30,8 @@ class Entry:
         fingerprint: of its results.
         outputs: the size and time of each file written, by its path from the output folder.
         scores: each has the stage's name, the window, and the figures.
+        fit: the fields of the worst `Fit` among its slices of measured data.
+        notes: what the step found or assumed.
         traceback: where a bug of ours made it fail.
     """
 
@@ -42,7 +44,20 @@ class Entry:
     fingerprint: str | None = None
     outputs: dict[str, str | None] = field(default_factory=dict)
     scores: list[dict[str, Any]] = field(default_factory=list)
+    fit: dict[str, Any] | None = None
+    notes: list[str] = field(default_factory=list)
     traceback: str | None = None
+
+    @property
+    def findings(self) -> list[str]:
+        """The notes and the fit, as lines for people. They name no file."""
+        if self.fit is None:
+            return self.notes
+        from ctqfm.posterior.fit import Fit  # its package is slow to import
+
+        fit = Fit(**self.fit)
+        ignored = [f"does not fit: {fit.problem}"] if fit.problem else []
+        return [*self.notes, f"fit: {fit}", *ignored]
 
 
 class _Line(NamedTuple):

@@ -64,6 +64,7 @@ class Outcome:
         kept: files whose results an earlier run with the same settings had written.
         stale: earlier results that are still there, though their source is gone or was not done.
         remarks: what the user must know of files that are done, as that one could not be denoised.
+        findings: for each file of measured data, its fit and what was found or assumed.
         outputs: the folders or files that hold the results, and then any table and report.
         mean_scores: for each stage and window that is scored.
     """
@@ -75,6 +76,7 @@ class Outcome:
     stale: int = 0
     record: Path | None = None
     remarks: dict[Path, str] = field(default_factory=dict)
+    findings: dict[Path, list[str]] = field(default_factory=dict)
     outputs: list[Path] = field(default_factory=list)
     mean_scores: list[dict[str, Any]] = field(default_factory=list)
 
@@ -143,6 +145,10 @@ def run(
         total, doing = sum(len(each.tasks) for each in runs), f"processing {stage.name}".strip()
         with closing(workers.process(plan, stage, score, len(found.sources) == 1, chunks)) as done:
             for entry, is_new in track(chain.from_iterable(done), total, doing):
+                if entry.status == "done" and not is_new:
+                    # A result that was only checked keeps what was found when it was made.
+                    earlier = record.get(entry.path, entry.stage) or entry
+                    entry = replace(entry, fit=earlier.fit, notes=earlier.notes)
                 record.add(entry)
                 if entry.status != "done":
                     lost[-1].add(entry.path)
@@ -196,6 +202,8 @@ def _outcome(plan: Plan, found: Found, record: Record, written: set[str]) -> Out
             record.add(entry)
         outcome.written += entry.status == "done" and source.name in written
         outcome.kept += entry.status == "done" and source.name not in written
+        if entry.status == "done" and entry.findings:
+            outcome.findings[source.path] = entry.findings
         if entry.reason:
             by_status = {"done": outcome.remarks, "skipped": found.skipped}
             by_status.get(entry.status, found.failed)[source.path] = entry.reason

@@ -31,6 +31,7 @@ class Reconstruct(Step):
     steps: int | None = None
     samples: int = 1
     model: Path | None = None
+    ignore_fit: bool = False
 
     @cached_property
     def _method(self) -> Method:

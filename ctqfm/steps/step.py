@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +18,9 @@ from ctqfm.series import Series
 from ctqfm.slices import Slice
 from ctqfm.units import Units
 
+if TYPE_CHECKING:
+    from ctqfm.posterior.fit import Fit
+
 SET_BY_THE_RUN = ("seed", "arithmetic")
 _ANYWHERE = Arithmetic()
 
@@ -29,11 +32,15 @@ class Result(NamedTuple):
         images: one for each derivation.
         sigma_hu: the source's noise, if the step had to estimate it.
         shortfall: why the step could not do its work and gave the slice back, if it did.
+        fit: how well measured data fits its geometry.
+        notes: what was found or assumed on the way, as where the axis of rotation lies.
     """
 
     images: Sequence[Tensor]
     sigma_hu: float | None = None
     shortfall: str | None = None
+    fit: "Fit | None" = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
