@@ -10,7 +10,7 @@ import numpy as np
 
 from ctqfm.errors import UsageError
 from ctqfm.formats.provenance import Fingerprint, Provenance
-from ctqfm.formats.runs import Run
+from ctqfm.formats.runs import Place, Run
 from ctqfm.formats.source import Source, has_suffix
 from ctqfm.slices import Slice
 from ctqfm.units import Units
@@ -38,6 +38,14 @@ class Reader(ABC):
 
     def runs(self) -> list[Run]:
         return [([index], None) for index in range(len(self))]
+
+    def place(self, index: int) -> Place | None:
+        """Where a slice lies in the patient, if the file says."""
+        return None
+
+    def number(self, index: int) -> int:
+        """A slice's place in the order in which the file stores them, counted from 1."""
+        return index + 1
 
     def misplaced(self, other: "Reader") -> str | None:
         """Why `other` cannot be compared with this pixel by pixel, if it cannot."""

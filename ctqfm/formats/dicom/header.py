@@ -45,6 +45,7 @@ class DicomSource(Source):
     shape: tuple[int, int, int]
     patient: str
     series_uid: str
+    series_number: str
     instance_uid: str
     instance_number: str
     description: str
@@ -110,6 +111,7 @@ def summarise(dataset: Dataset, file: Source) -> DicomSource:
         "shape": checked_shape(dataset),
         "patient": _patient(dataset),
         "series_uid": text(dataset, "SeriesInstanceUID"),
+        "series_number": text(dataset, "SeriesNumber"),
         "description": text(dataset, "SeriesDescription"),
         "body_part": _body_part(dataset),
         "kernel": text(of_frame(dataset, 0, "CTReconstructionSequence"), "ConvolutionKernel"),

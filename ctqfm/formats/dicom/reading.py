@@ -85,6 +85,9 @@ class DicomReader(Reader):
     def runs(self) -> list[Run]:
         return find_runs(self._places or [None])
 
+    def place(self, index: int) -> Place | None:
+        return self._places[index] if self._places else self.source.place
+
     def slice(self, index: int) -> Slice:
         rescaled = self._rescaled(index)
         padding = torch.from_numpy(self._padding(index, rescaled)) if self._is_ct else None

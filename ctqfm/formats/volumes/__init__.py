@@ -9,7 +9,7 @@ import numpy as np
 from ctqfm.errors import InputError, as_input_error
 from ctqfm.formats.format import Format, with_suffix
 from ctqfm.formats.provenance import MANUFACTURER, Fingerprint, Provenance
-from ctqfm.formats.source import Source, has_suffix
+from ctqfm.formats.source import SPREAD_STEP, Source, has_suffix
 from ctqfm.formats.volumes import itk, nifti
 from ctqfm.formats.volumes.reading import VolumeReader
 from ctqfm.units import Units
@@ -36,7 +36,8 @@ class Volumes(Format):
         return [path, *itk.data_files(path)]
 
     def open(self, source: Source) -> VolumeReader:
-        return VolumeReader(_library(source.name).read(source.path), self.units)
+        volume = _library(source.name).read(source.path)
+        return VolumeReader(volume, self.units, SPREAD_STEP in source.made_by_us)
 
     def outputs(self, source: Source, path: Path) -> list[Path]:
         return with_suffix(path, SUFFIXES) + itk.written_beside(path)

@@ -11,7 +11,7 @@ import torch
 
 from ctqfm.errors import InputError, NotApplicable
 from ctqfm.formats.format import Reader
-from ctqfm.formats.runs import Run
+from ctqfm.formats.runs import Place, Run
 from ctqfm.hounsfield import looks_like_ct, require_hu
 from ctqfm.padding import find_padding
 from ctqfm.series import Spacing
@@ -47,9 +47,12 @@ class Volume:
 
 
 class VolumeReader(Reader):
-    """Slices are turned to DICOM's usual orientation, and ordered along their normal."""
+    """Slices are turned to DICOM's usual orientation, and ordered along their normal.
 
-    def __init__(self, volume: Volume, units: Units) -> None:
+    A volume that `is_map`, as of uncertainty, lies as CT does, but its values are not anatomy's.
+    """
+
+    def __init__(self, volume: Volume, units: Units, is_map: bool = False) -> None:
         self._volume, self._is_ct = volume, units == "HU"
         sizes = (*volume.stored.shape, 1)[:3]
         steps = volume.affine[:3, :3].T
@@ -67,7 +70,7 @@ class VolumeReader(Reader):
         self._pixel_mm = (down, across)
         self._is_whole = self._is_ct and all(map(_is_whole, map(self._values, range(len(self)))))
         self._has_nan = volume.stored.dtype.kind == "f" and bool(np.isnan(volume.stored.min()))
-        if self._is_ct:
+        if self._is_ct and not is_map:
             self._require_ct()
 
     def _require_ct(self) -> None:
@@ -103,6 +106,18 @@ class VolumeReader(Reader):
     def runs(self) -> list[Run]:
         count, spacing = self._slices.shape[-3], Spacing.between(*self._steps_mm)
         return [([*range(start, start + count)], spacing) for start in range(0, len(self), count)]
+
+    def place(self, index: int) -> Place:
+        volume, level = divmod(index, self._slices.shape[-3])
+        through, down, across = self._steps_mm
+        orientation = np.r_[across / self._pixel_mm[1], down / self._pixel_mm[0]]
+        position = self._origin_mm + level * through
+        return Place(volume, "", (*position.tolist(),), (*orientation.tolist(),), self._pixel_mm)
+
+    def number(self, index: int) -> int:
+        count = self._slices.shape[-3]
+        level = index % count
+        return index - level + (count - level if self._axes[0] in self._flips else level + 1)
 
     def misplaced(self, other: Reader) -> str | None:
         if (reason := super().misplaced(other)) or not isinstance(other, VolumeReader):
