@@ -21,8 +21,8 @@ class Arithmetic:
     precision: Precision = "float32"
 
     @classmethod
-    def choose(cls, name: str | None, *, projects: bool = False) -> "Arithmetic":
-        device = choose_device(name, projects=projects)
+    def choose(cls, name: str | None) -> "Arithmetic":
+        device = choose_device(name)
         return cls(str(device), native_precision(device))
 
     def __str__(self) -> str:
@@ -37,11 +37,10 @@ class Arithmetic:
         return f"{torch.__version__} {sorted(features)}"
 
 
-def choose_device(name: str | None = None, *, projects: bool = False) -> torch.device:
-    """The named device, or else CUDA where it is usable. Work that `projects` also needs ASTRA."""
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or else CUDA where it is usable."""
     if name is None:
-        usable = torch.cuda.is_available() and (not projects or astra_has_cuda())
-        return torch.device("cuda" if usable else "cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda") or not (index.isdecimal() or str(name) == kind):
         raise UsageError(f"the device must be cpu, cuda or cuda:N, not {name!r}")
@@ -49,17 +48,7 @@ def choose_device(name: str | None = None, *, projects: bool = False) -> torch.d
         return torch.device("cpu")
     if not torch.cuda.is_available() or int(index or 0) >= torch.cuda.device_count():
         raise UsageError(f"{name} is not usable: it needs that GPU, and torch with CUDA")
-    if projects and not astra_has_cuda():
-        raise UsageError('projection on a GPU needs ASTRA: pip install ".[gpu]", or use the CPU')
     return torch.device(name)
-
-
-def astra_has_cuda() -> bool:
-    try:
-        import astra
-    except ImportError:
-        return False
-    return bool(astra.use_cuda())
 
 
 def bfloat16_is_allowed() -> bool:

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import ctqfm as api
 from ctqfm.flow.batching import BatchingUNet
 from ctqfm.flow.network import UNet
 from ctqfm.physics import to_attenuation
+from ctqfm.physics.gpu import TorchKernels
 from ctqfm.physics.masks import sampling_mask
 from ctqfm.physics.mri import to_kspace
 
@@ -66,6 +68,23 @@ def test_the_kalman_solve_for_ct_and_mri():
         result = solve(data.cuda())
         assert result.is_cuda
         assert rms(result.cpu() - truth) < 1.3 * rms(solve(data) - truth)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
+@pytest.mark.parametrize("name", ["beta-flow", "tv"])
+def test_the_gpus_kernels_solve_as_well_where_columns_are_finer_than_pixels(
+    monkeypatch, device, name
+):
+    """A back-projector that samples the detector once a pixel makes these solves diverge."""
+    side, views = (128, 60) if device == "cuda" else (32, 8)
+    hu = torch.from_numpy(api.body_phantom(side, 358 / side))
+    geometry = api.Geometry(views=views, columns=736 * side // 128)
+    projector = api.Projector(geometry, hu.shape, 358 / side)
+    sinogram, method = projector.forward(to_attenuation(hu)), api.Method(name, steps=20)
+    expected = api.reconstruct_ct(sinogram, projector, method).mean
+    monkeypatch.setattr("ctqfm.physics.projector._kernels", cache(TorchKernels))
+    result = api.reconstruct_ct(sinogram.to(device), projector, method).mean
+    assert rms(result.cpu() - hu) < 1.1 * rms(expected - hu)
 
 
 @gpu

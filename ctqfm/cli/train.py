@@ -47,7 +47,7 @@ def train(
         target=target,
         init=shipped(settings.kind) if init == "shipped" else init,
         seed=seed,
-        device=choose_device(device, projects=not (target or settings.has_white_noise)),
+        device=choose_device(device),
         overwrite=overwrite,
         report=say,
     )

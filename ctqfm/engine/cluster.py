@@ -54,11 +54,9 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    def arithmetic(self, device: str | None, projects: bool) -> Arithmetic:
+    def arithmetic(self, device: str | None) -> Arithmetic:
         """That of the first worker to answer. The others must then do as it does."""
-        chosen = _result(
-            self._client.submit(Arithmetic.choose, device, projects=projects, pure=False)
-        )
+        chosen = _result(self._client.submit(Arithmetic.choose, device, pure=False))
         return chosen if bfloat16_is_allowed() else replace(chosen, precision="float32")
 
     def count(self) -> int:
@@ -137,7 +135,7 @@ def _task(
 def _own_step(step: Step, settings: str) -> Step:
     """Made once in each worker, so each model is loaded once."""
     warnings.filterwarnings("ignore", module="pydicom")  # its notes quote patient data
-    device = Arithmetic.choose(step.arithmetic.device, projects=step.projects).device
+    device = Arithmetic.choose(step.arithmetic.device).device
     if device == "cuda":
         step = replace(step, arithmetic=replace(step.arithmetic, device=f"cuda:{own_gpu()}"))
     if step.settings() != settings:

@@ -33,7 +33,7 @@ Done = Generator[list[tuple[Entry, bool]], None, None]
 class Workers(Protocol):
     """Where chunks are worked on: this machine's threads, or a cluster."""
 
-    def arithmetic(self, device: str | None, projects: bool) -> Arithmetic: ...
+    def arithmetic(self, device: str | None) -> Arithmetic: ...
 
     def count(self) -> int: ...
 
@@ -43,8 +43,8 @@ class Workers(Protocol):
 
 
 class Threads:
-    def arithmetic(self, device: str | None, projects: bool) -> Arithmetic:
-        return Arithmetic.choose(device, projects=projects)
+    def arithmetic(self, device: str | None) -> Arithmetic:
+        return Arithmetic.choose(device)
 
     def count(self) -> int:
         return min(torch.get_num_threads(), MAX_WORKERS)

@@ -77,7 +77,7 @@ def prepared(
             raise UsageError("a pipeline needs an output folder")
         pipeline, output = read_pipeline(pipeline), f"{output}/"
     with _workers(scheduler) as workers:
-        arithmetic = workers.arithmetic(device, any(s.step.projects for s in pipeline.stages))
+        arithmetic = workers.arithmetic(device)
         plan = Plan.of(pipeline, Path(source), output, arithmetic)
         if scheduler and not plan.is_folder:
             raise UsageError("a scheduler needs a folder as the output")

@@ -10,6 +10,7 @@ fork, and the result never depends on the thread count.
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from torch import Tensor
 
 from ctqfm.physics.geometry import Geometry
 from ctqfm.physics.kernels import MARGIN, project, smear
+from ctqfm.physics.rays import column_map, trace
 
 _WORTH_A_THREAD = 4_000_000
 _AROUND_LINES = (0, 0, MARGIN, MARGIN)
@@ -32,15 +34,18 @@ class CpuKernels:
         self._geometry, self._shape, self._pixel_mm = geometry, shape, pixel_mm
         self._turns = _turns(geometry, shape[0] == shape[1] and pixel_mm[0] == pixel_mm[1])
         self._views = geometry.views // len(self._turns)
-        self._rays = (geometry.vectors(pixel_mm)[: self._views], geometry.is_fan, pixel_mm)
+
+    @cached_property
+    def _rays(self) -> np.ndarray:
+        return trace(self._geometry, self._shape, self._pixel_mm, self._views)
 
     def forward(self, image: Tensor) -> Tensor:
-        planes = torch.stack([image.rot90(-turn) for turn in self._turns], -1)
+        planes = self._turned(image)
         lines = [
             F.pad(each, _AROUND_LINES).contiguous() for each in (planes, planes.transpose(0, 1))
         ]
         sinogram = image.new_zeros(self._views, self._geometry.columns, len(self._turns))
-        self._share(project, self._views, sinogram, *lines, *self._rays, False)
+        self._share(project, self._views, sinogram, *lines, self._rays, False)
         return sinogram.permute(2, 0, 1).flatten(0, 1)
 
     def transpose(self, sinogram: Tensor) -> Tensor:
@@ -49,24 +54,26 @@ class CpuKernels:
             for count, length in (self._shape, self._shape[::-1])
         )
         lanes = self._lanes(sinogram).contiguous()
-        self._share(project, max(self._shape), lanes, by_row, by_column, *self._rays, True)
+        self._share(project, max(self._shape), lanes, by_row, by_column, self._rays, True)
         return self._sum(by_row[:, MARGIN:-MARGIN] + by_column[:, MARGIN:-MARGIN].transpose(0, 1))
 
     def smear(self, sinogram: Tensor) -> Tensor:
-        geometry, angles = self._geometry, self._geometry.angles[: self._views]
         planes = sinogram.new_zeros(*self._shape, len(self._turns))
-        self._share(
-            smear,
-            len(planes),
-            planes,
-            F.pad(self._lanes(sinogram), _AROUND_LINES).contiguous(),
-            np.cos(angles),
-            np.sin(angles),
-            geometry.is_fan / geometry.source_mm,
-            geometry.pitch_mm / geometry.magnification,
-            *self._pixel_mm,
-        )
+        self._smear(planes, F.pad(self._lanes(sinogram), _AROUND_LINES).contiguous(), False)
         return self._sum(planes)
+
+    def smear_transpose(self, image: Tensor) -> Tensor:
+        lanes = image.new_zeros(self._views, self._geometry.columns + 2 * MARGIN, len(self._turns))
+        self._smear(self._turned(image), lanes, True)
+        return lanes[:, MARGIN:-MARGIN].permute(2, 0, 1).flatten(0, 1)
+
+    def _smear(self, planes: Tensor, lanes: Tensor, backward: bool) -> None:
+        angles = self._geometry.angles[: self._views]
+        scan = np.cos(angles), np.sin(angles), tuple(column_map(self._geometry)), self._pixel_mm
+        self._share(smear, len(lanes if backward else planes), planes, lanes, *scan, backward)
+
+    def _turned(self, image: Tensor) -> Tensor:
+        return torch.stack([image.rot90(-turn) for turn in self._turns], -1).contiguous()
 
     def _lanes(self, sinogram: Tensor) -> Tensor:
         return sinogram.unflatten(0, (-1, self._views)).permute(1, 2, 0)
@@ -92,7 +99,9 @@ class CpuKernels:
 
 def _turns(geometry: Geometry, is_square: bool) -> tuple[int, ...]:
     """The quarter turns at which equal runs of views begin."""
-    for turns in ((0, 1, 2, 3), (0, 2), (0, 1)) if is_square else ((0, 2),):
+    way = 1 if geometry.angles[-1] >= geometry.angles[0] else -1
+    for quarters in ((0, 1, 2, 3), (0, 2), (0, 1)) if is_square else ((0, 2),):
+        turns = tuple(way * quarter for quarter in quarters)
         if geometry.views % len(turns) == 0:
             runs = (
                 geometry.angles.reshape(len(turns), -1) - np.multiply(turns, math.pi / 2)[:, None]

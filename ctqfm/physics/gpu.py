@@ -1,25 +1,21 @@
-"""The GPU kernels. Tensors reach ASTRA through DLPack, so they never leave the device."""
+"""The kernels of `physics.kernels` in plain torch, for a GPU. They run on any device.
 
-import threading
-import weakref
+Projection and its transpose both gather, so they repeat exactly, and they weigh each pair of a
+ray and a pixel alike, so the transpose is true however fine the columns are.
+"""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctqfm.errors import InputError
 from ctqfm.physics.geometry import Geometry
+from ctqfm.physics.rays import column_map, trace
 
 _SAMPLES_AT_ONCE = 2**24
-_ASTRA_LOCK = threading.Lock()  # ASTRA's object registry and GPU index are global
 
 
-class AstraKernels:
-    """Projection of one `(rows, columns)` float32 tensor by ASTRA.
-
-    On a CPU device this uses ASTRA's own CPU projectors, the reference for `CpuKernels`.
-    """
+class TorchKernels:
+    """Projection of one `(rows, columns)` float32 tensor."""
 
     def __init__(
         self,
@@ -28,83 +24,82 @@ class AstraKernels:
         pixel_mm: tuple[float, float],
         device: torch.device,
     ) -> None:
-        try:
-            import astra
-        except ImportError as error:
-            raise InputError(
-                "projection on a GPU needs ASTRA: pip install astra-toolbox, or use the CPU"
-            ) from error
-        self._astra, self._geometry, self._shape, self._pixel_mm = astra, geometry, shape, pixel_mm
-        # ASTRA's GPU code wants square pixels, so it works in pixels and each ray is rescaled.
-        vectors = geometry.vectors(pixel_mm)
-        self._mm_per_pixel = _ray_scale(vectors, geometry, pixel_mm).to(device)
-        beam, kind = (
-            ("fanflat_vec", "line_fanflat") if geometry.is_fan else ("parallel_vec", "linear")
-        )
-        with _ASTRA_LOCK:
-            self._id = astra.create_projector(
-                "cuda" if device.type == "cuda" else kind,
-                astra.create_proj_geom(beam, geometry.columns, vectors),
-                astra.create_vol_geom(*shape),
-            )
-        weakref.finalize(self, astra.projector.delete, self._id)
+        self._geometry, self._shape, self._pixel_mm = geometry, shape, pixel_mm
+        self._rays = torch.from_numpy(trace(geometry, shape, pixel_mm)).to(device)
+        self._angles = torch.from_numpy(geometry.angles).to(device)[:, None, None]
+        at_once = _SAMPLES_AT_ONCE // (max(shape) * max(*shape, geometry.columns)) or 1
+        self._chunks = [slice(i, i + at_once) for i in range(0, geometry.views, at_once)]
 
     def forward(self, image: Tensor) -> Tensor:
-        sinogram = torch.zeros_like(self._mm_per_pixel)
-        self._call("direct_FP", image, sinogram)
-        return sinogram * self._mm_per_pixel
+        side = max(self._shape)
+        # Rows and then columns, as the lines of one square with zeros around each line.
+        square = F.pad(image, (0, side - self._shape[1], 0, side - self._shape[0]))
+        lines = F.pad(torch.cat([square, square.T]), (1, 2)).flatten()
+        line = torch.arange(side, device=image.device)
+        parts = []
+        for chunk in self._chunks:
+            steep, origin, slope, length = self._rays[chunk, :, :, None].unbind(2)
+            position = (origin + slope * line).clamp(-1, side)
+            left = position.floor()
+            index = (line + side * (steep == 0)) * (side + 3) + left.long() + 1
+            samples = torch.lerp(lines[index], lines[index + 1], position - left)
+            parts.append(samples.sum(-1) * length[..., 0])
+        return torch.cat(parts)
 
     def transpose(self, sinogram: Tensor) -> Tensor:
-        image = sinogram.new_zeros(self._shape)
-        self._call("direct_BP", sinogram * self._mm_per_pixel, image)
+        """A ray touches a pixel only if it passes between that pixel's neighbours."""
+        image, columns = sinogram.new_zeros(self._shape), self._geometry.columns
+        row, column = (torch.arange(size, device=sinogram.device) for size in self._shape)
+        for chunk in self._chunks:
+            around = self._seen_from(chunk, margin=1)[0][:, None]
+            first = (-F.max_pool2d(-around, 3, 1)[:, 0]).ceil().clamp(0, columns).long()
+            last = F.max_pool2d(around, 3, 1)[:, 0].floor().clamp(-1, columns - 1).long()
+            view = torch.arange(len(first), device=sinogram.device)[:, None, None]
+            for step in range(int((last - first).max()) + 1):
+                ray = (first + step).clamp(max=columns - 1)
+                steep, origin, slope, length = self._rays[chunk][view, ray].unbind(-1)
+                line = torch.where(steep > 0, row[:, None], column)
+                miss = origin + slope * line - (row[:, None] + column - line)
+                weight = (1 - miss.abs()).clamp(min=0) * length * (first + step <= last)
+                image += (weight * sinogram[chunk][view, ray]).sum(0)
         return image
 
     def smear(self, sinogram: Tensor) -> Tensor:
-        """In torch, because ASTRA's back-projector lacks the fan beam's 1/distance^2 weight."""
-        geometry = self._geometry
-        y, x = (
-            (torch.arange(size, device=sinogram.device) - (size - 1) / 2) * pixel
-            for size, pixel in zip(self._shape, self._pixel_mm, strict=True)
-        )
-        y = -y[:, None]
-        half_width_mm = geometry.pitch_mm / geometry.magnification * geometry.columns / 2
-        angles = sinogram.new_tensor(geometry.angles)[:, None, None]
         image = sinogram.new_zeros(self._shape)
-        chunk = max(1, _SAMPLES_AT_ONCE // image.numel())
-        for angle, views in zip(angles.split(chunk), sinogram.split(chunk), strict=True):
-            depth = 1 + (y * angle.cos() - x * angle.sin()) * geometry.is_fan / geometry.source_mm
-            across = (x * angle.cos() + y * angle.sin()) / depth / half_width_mm
-            grid = torch.stack([across, torch.zeros_like(across)], dim=-1)
-            values = F.grid_sample(views[:, None, None], grid, align_corners=False)
-            image += (values[:, 0] / depth**2).sum(0)
+        for chunk in self._chunks:
+            left, low, high = self._samples(chunk)
+            views = F.pad(sinogram[chunk], (1, 2))
+            values = low * views.gather(1, left) + high * views.gather(1, left + 1)
+            image += values.sum(0).view(self._shape)
         return image
 
-    def _call(self, name: str, source: Tensor, target: Tensor) -> None:
-        """ASTRA raises nothing when it cannot allocate, and leaves zeros."""
-        self._unchecked(name, source, target)
-        if target.any() or not source.any():
-            return
-        # Zeros can be right, as for rays that miss the image, but never for a source of ones.
-        self._unchecked(name, torch.ones_like(source), target)
-        if not target.any():
-            raise InputError("ASTRA returned only zeros, as it does when the GPU is out of memory")
-        self._unchecked(name, source, target.zero_())
+    def smear_transpose(self, image: Tensor) -> Tensor:
+        sinogram = image.new_zeros(self._geometry.views, self._geometry.columns + 3)
+        for chunk in self._chunks:
+            left, low, high = self._samples(chunk)
+            sinogram[chunk].scatter_add_(1, left, low * image.flatten())
+            sinogram[chunk].scatter_add_(1, left + 1, high * image.flatten())
+        return sinogram[:, 1:-2]
 
-    def _unchecked(self, name: str, source: Tensor, target: Tensor) -> None:
-        source = source.contiguous()
-        with _ASTRA_LOCK:
-            if source.is_cuda:
-                # ASTRA runs on a stream of its own.
-                torch.cuda.synchronize(source.device)
-                self._astra.set_gpu_index(source.device.index)
-            getattr(self._astra.projector, name)(self._id, source, out=target)
-            if source.is_cuda:
-                torch.cuda.synchronize(source.device)
+    def _samples(self, chunk: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The padded column left of each pixel's place in each view, and two columns' weights."""
+        position, scale = (each.flatten(1) for each in self._seen_from(chunk))
+        position = position.clamp(-1, self._geometry.columns) + 1
+        high = position.frac() * scale**2
+        return position.long(), scale**2 - high, high
 
-
-def _ray_scale(vectors: np.ndarray, geometry: Geometry, pixel_mm: tuple[float, float]) -> Tensor:
-    offsets = (geometry.offsets_mm / geometry.pitch_mm)[:, None]
-    source, centre, column = (vectors[:, None, start : start + 2] for start in (0, 2, 4))
-    rays = source - geometry.is_fan * (centre + offsets * column)
-    scale = np.linalg.norm(rays * pixel_mm[::-1], axis=-1) / np.linalg.norm(rays, axis=-1)
-    return torch.from_numpy(scale).float()
+    def _seen_from(self, chunk: slice, margin: int = 0) -> tuple[Tensor, Tensor]:
+        """The column on which each pixel projects, and the axis' depth over the pixel's."""
+        angles = self._angles[chunk]
+        cos, sin = angles.cos().float(), angles.sin().float()
+        down, x = (
+            (torch.arange(-margin, size + margin, device=cos.device) - (size - 1) / 2) * pixel
+            for size, pixel in zip(self._shape, self._pixel_mm, strict=True)
+        )
+        y = -down[:, None]
+        centre, per_mm, offset_mm, per_source_mm, curved = column_map(self._geometry)
+        scale = 1 / (1 + (y * cos - x * sin) * per_source_mm).clamp(min=1e-6)
+        across = (x * cos + y * sin + offset_mm) * scale
+        if curved:
+            across = (across * per_source_mm).atan() / per_source_mm
+        return centre + across * per_mm, scale

@@ -76,7 +76,7 @@ def _spaces(projector: Projector, device: torch.device | str | None) -> tuple[An
     storage = {} if device is None else {"impl": "pytorch", "device": str(device)}
     half_mm = np.multiply(projector.shape, projector.pixel_mm) / 2
     geometry = projector.geometry
-    first = geometry.angles[0] - geometry.arc / geometry.views / 2
+    first = geometry.angles.min() - geometry.arc / geometry.views / 2
     edge_mm = geometry.columns * geometry.pitch_mm / 2
     ends = [first, -edge_mm], [first + geometry.arc, edge_mm]
     return (

@@ -48,7 +48,7 @@ class Scan(Geometry):
             return self
         if self.angles_degrees is None:
             return replace(self, views=views)
-        return replace(self, **vars(self.geometry.sparse(views)[0]))
+        return self.sparse(views)[0]
 
     def projector(self) -> Projector:
         """The projector of a measured sinogram."""

@@ -25,7 +25,6 @@ from ctqfm.units import Units
 
 @dataclass(frozen=True, kw_only=True)
 class ReconstructCt(Reconstruct):
-    projects = True
     methods = CT_METHODS
     prior_kind = "prior-ct"
     views: int | None = None

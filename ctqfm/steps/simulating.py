@@ -23,7 +23,6 @@ _ADDITION = ("113042", "Pixel by pixel addition")
 @dataclass(frozen=True, kw_only=True)
 class Simulate(Step):
     suffix = "simulated"
-    projects = True
     dose: float | None = None
     photons: float | None = None
     gaussian: float = 0.0

@@ -49,12 +49,10 @@ class Step(ABC):
 
     Attributes:
         suffix: what the default output's name ends with.
-        projects: whether it needs the projector, and so on a GPU needs ASTRA.
         is_slow: whether a lone slice is worth all the cores, though threads change its rounding.
     """
 
     suffix: ClassVar[str]
-    projects: ClassVar[bool] = False
     is_slow: ClassVar[bool] = False
     seed: int = 0
     arithmetic: Arithmetic = _ANYWHERE
@@ -141,7 +139,7 @@ def describe(settings: Any) -> str:
     for name, value in vars(settings).items():
         if isinstance(value, tuple) and len(value) > 2:
             value = digest_of(value)
-        if value is not None:
+        if value is not None and value is not False:
             parts.append(
                 f"{name} ({describe(value)})" if is_dataclass(value) else f"{name} {value}"
             )
