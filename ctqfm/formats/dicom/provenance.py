@@ -75,7 +75,7 @@ def mark_derived(dataset: Dataset, source_series: str, provenance: Provenance) -
     dataset.SOPInstanceUID = uid.generate_uid(entropy_srcs=[*made_from, description])
     series = ["series", ascii(source_series), derivation.description]
     dataset.SeriesInstanceUID = uid.generate_uid(entropy_srcs=series)
-    _label(dataset, derivation.label)
+    put_label(dataset, derivation.label)
     if provenance.remark:
         dataset.ImageComments = provenance.remark
     (number,) = numbers(dataset, "SeriesNumber", 1) or (0,)
@@ -116,7 +116,7 @@ def _blank_exposure(item: Dataset) -> None:
             item.pop(keyword, None)
 
 
-def _label(dataset: Dataset, label: str) -> None:
+def put_label(dataset: Dataset, label: str) -> None:
     """Put `label` before the series description, whose own bytes are kept wherever they fit."""
     element = dataset.get_item("SeriesDescription") if "SeriesDescription" in dataset else None
     if element is not None and isinstance(element.value, bytes):
