@@ -26,6 +26,20 @@ def texture_change(before, after, guide):
     Both are measured in the flattest soft tissue of `guide`, so what anatomy is there counts as
     noise that was left.
     """
+    boxes = _flattest(guide)
+    old, new = (
+        _level_and_frequency(np.stack([hu[box] for box in boxes])) for hu in (before, after)
+    )
+    return 1 - np.divide(new, old)
+
+
+def flat_noise(guides):
+    """A function from a stack to its noise in the flattest soft tissue of `guides`."""
+    boxes = [(index, *box) for index, guide in enumerate(guides) for box in _flattest(guide)]
+    return lambda hu: _level_and_frequency(np.stack([hu[box] for box in boxes]))[0]
+
+
+def _flattest(guide):
     smooth = gaussian_filter(guide, 2.5)
     spread = uniform_filter(smooth**2, PATCH) - uniform_filter(smooth, PATCH) ** 2
     spread[(smooth < -150) | (smooth > 200)] = np.inf
@@ -37,10 +51,7 @@ def texture_change(before, after, guide):
             np.s_[row - PATCH // 2 : row + PATCH // 2, column - PATCH // 2 : column + PATCH // 2]
         )
         spread[row - apart : row + apart, column - apart : column + apart] = np.inf
-    old, new = (
-        _level_and_frequency(np.stack([hu[box] for box in boxes])) for hu in (before, after)
-    )
-    return 1 - np.divide(new, old)
+    return boxes
 
 
 def _level_and_frequency(patches):
