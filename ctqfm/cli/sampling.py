@@ -19,6 +19,7 @@ def sampling_options(methods: tuple[str, ...]) -> options.Decorator:
         click.option("--kappa", type=float, help=f"Scale of the prior's variance.{tuned}"),
         click.option("--steps", type=int, help=f"Network evaluations a sample.{tuned}"),
         click.option("--samples", default=1, help="Write the mean of so many, and OUT_std."),
+        click.option("--ignore-fit", is_flag=True, help="Use data that fails the check of fit."),
         options.model,
         options.seed,
         options.of_the_engine,

@@ -1,4 +1,4 @@
-"""The methods of the paper's Table 2. They differ in how the residual y - H x_hat moves x_hat."""
+"""β-Flow and the paper's baselines. They differ in how the residual y - H x_hat moves x_hat."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -40,6 +40,9 @@ def draw(
     def gradient_step(residual: Tensor, size: float) -> Tensor:
         return size / measurement.norm_squared * measurement.transpose(residual)
 
+    def pseudoinverse_guidance(residual: Tensor, sigma: float) -> Tensor:
+        return tuning.weight * (1 + sigma**2) * kalman(residual, _posterior_variance(sigma))
+
     kappa = tuning.kappa
     gains: dict[str, Callable[[Tensor, float], Tensor]] = {
         "beta-flow": lambda r, sigma: kalman(r, kappa * sigma**2),
@@ -47,11 +50,13 @@ def draw(
         "pnp-flow": lambda r, sigma: gradient_step(r, tuning.weight),
         # DPS descends the residual's norm, not its square, so its step has a set length.
         "dps": lambda r, sigma: _with_rms(measurement.transpose(r), tuning.weight * sigma),
-        "pigdm": lambda r, sigma: (
-            tuning.weight * (1 + sigma**2) * kalman(r, _posterior_variance(sigma))
-        ),
+        "pigdm": pseudoinverse_guidance,
+        # OT-ODE gives ΠGDM's guidance to the flow's ODE, so it differs only in its beta of 1.
+        "ot-ode": pseudoinverse_guidance,
+        # DiffPIR's proximal step is a Kalman gain. Its lambda is 1 / weight, its zeta 1 - beta^2.
+        "diffpir": lambda r, sigma: kalman(r, tuning.weight * sigma**2),
     }
-    through_network = name in ("dps", "pigdm")
+    through_network = name in ("dps", "pigdm", "ot-ode")
 
     def estimate(state: Tensor, sigma: float) -> Tensor:
         with torch.set_grad_enabled(through_network):

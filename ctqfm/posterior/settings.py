@@ -17,7 +17,7 @@ class Tuning:
     Attributes:
         steps: evaluations of the network, at levels that fall geometrically.
         iterations: of conjugate gradients in each Kalman solve that has no closed form.
-        weight: the step size of PnP-Flow, DPS, ΠGDM and D-Flow.
+        weight: the step size of PnP-Flow, DPS, ΠGDM, OT-ODE and D-Flow, and DiffPIR's 1 / lambda.
     """
 
     beta: Beta = 0.0

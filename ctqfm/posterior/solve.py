@@ -1,6 +1,7 @@
 """Posterior sampling for any linear ODL operator."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from ctqfm.filters import gaussian
 from ctqfm.flow.model import Kind, Model, load_model
 from ctqfm.flow.prior import Denoiser, prior_denoiser
 from ctqfm.posterior import tuned
+from ctqfm.posterior.fit import Fit
 from ctqfm.posterior.measurement import Measurement
 from ctqfm.posterior.methods import draw, least_norm_image
 from ctqfm.posterior.settings import Method, Tuning
-from ctqfm.posterior.spread import calibrated_std
+from ctqfm.posterior.spread import NOT_CALIBRATED, calibrated_std
 from ctqfm.seeds import generator
 from ctqfm.workers import in_parallel
 
@@ -30,16 +32,26 @@ _SHIPPED: dict[object, Kind] = {"ct": "prior-ct", "mr": "prior-mr"}
 
 @dataclass(frozen=True)
 class Posterior:
-    """The mean of the samples, and their standard deviation if there are several."""
+    """The mean of the samples, and their standard deviation if there are several.
+
+    Attributes:
+        calibrated: whether `std` was scaled to match the error, or is the samples' own.
+        fit: how well measured data fits its geometry, if that was checked.
+        notes: what was found or assumed on the way.
+    """
 
     mean: Any
     std: Any = None
+    calibrated: bool = False
+    fit: Fit | None = None
+    notes: tuple[str, ...] = ()
 
     def like(self, data: object) -> "Posterior":
         """As arrays, unless `data` is a tensor."""
         if isinstance(data, Tensor):
             return self
-        return Posterior(*(x if x is None else x.cpu().numpy() for x in (self.mean, self.std)))
+        mean, std = (x if x is None else x.cpu().numpy() for x in (self.mean, self.std))
+        return replace(self, mean=mean, std=std)
 
 
 @plain_torch()
@@ -85,25 +97,53 @@ def sample_posterior(
     seed: int | np.random.Generator,
     scale: float,
     calibrate_for: str | None = None,
+    model: Model | str | Path | None = None,
 ) -> Posterior:
     if measurement.zero_image.is_complex():
         denoiser = _nearly_real(denoiser)
-    mean = torch.zeros_like(measurement.zero_image)
-    squares = torch.zeros_like(mean.real)
-    rngs = generator(seed).spawn(method.samples)
     start = least_norm_image(measurement, tuning)
-    samples = in_parallel(partial(draw, method.name, tuning, measurement, denoiser, start), rngs)
-    for count, image in enumerate(samples, 1):
+    draw_one = partial(draw, method.name, tuning, measurement, denoiser, start)
+    return posterior_of(*averaged(draw_one, method, seed), method, scale, calibrate_for, model)
+
+
+def averaged(
+    draw_one: Callable[[np.random.Generator], Tensor],
+    method: Method,
+    seed: int | np.random.Generator,
+) -> tuple[Tensor, Tensor | None]:
+    """The mean of the method's samples, and their own standard deviation if there are several."""
+    samples = in_parallel(draw_one, generator(seed).spawn(method.samples))
+    mean = next(samples)
+    squares = torch.zeros_like(mean.real)
+    for count, image in enumerate(samples, 2):
         squares += (image - mean).abs().square() * (1 - 1 / count)
-        mean += (image - mean) / count
+        mean = mean + (image - mean) / count
     if not mean.isfinite().all():
         raise InputError("the result holds NaN or infinite values")
-    if method.samples == 1:
+    return mean, (squares / (method.samples - 1)).sqrt() if method.samples > 1 else None
+
+
+def posterior_of(
+    mean: Tensor,
+    std: Tensor | None,
+    method: Method,
+    scale: float,
+    calibrate_for: str | None = None,
+    model: Model | str | Path | None = None,
+) -> Posterior:
+    """What `averaged` gave, times `scale`.
+
+    The spread is calibrated for "ct" or "mr" only where its factor was fitted: with the default
+    method and settings, and the shipped prior, which `model` None stands for.
+    """
+    if std is None:
         return Posterior(scale * mean)
-    std = (squares / (method.samples - 1)).sqrt()
-    if calibrate_for:
-        std = calibrated_std(mean, std, method.samples, calibrate_for)
-    return Posterior(scale * mean, scale * std)
+    if calibrate_for and method == Method(samples=method.samples):
+        kind = _SHIPPED[calibrate_for]
+        if load_model(model, kind).digest == load_model(None, kind).digest:
+            std = calibrated_std(mean, std, method.samples, calibrate_for)
+            return Posterior(scale * mean, scale * std, calibrated=True)
+    return Posterior(scale * mean, scale * std, notes=(NOT_CALIBRATED,))
 
 
 def _nearly_real(denoiser: Denoiser) -> Denoiser:

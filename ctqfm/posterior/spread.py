@@ -5,6 +5,10 @@ from torch import Tensor
 from ctqfm.filters import gaussian
 
 FACTORS = {"ct": 5.3, "mr": 5.4}  # from benchmarks/intervals.py
+NOT_CALIBRATED = (
+    "the standard deviation is the samples' own: "
+    "it is calibrated only for the default method, settings and prior"
+)
 _OBJECT = 0.1  # in the prior's units
 
 
