@@ -59,7 +59,7 @@ def image(tmp_path):
 
 
 def test_dicom_comes_back_at_its_own_size_with_a_series_of_deviations(ctqfm, image, tmp_path):
-    command = ["reconstruct", "ct", image.parent, "--samples", 3, "--steps", 30]
+    command = ["reconstruct", "ct", image.parent, "--samples", 3]
     assert ctqfm(*command).status == 0
     mean, std = (tmp_path / name / "a.dcm" for name in ("in_reconstructed", "in_reconstructed_std"))
     truth, body = hu_of(image), hu_of(image) > -500
@@ -111,7 +111,10 @@ def test_the_worked_example_of_the_conventions(ctqfm, tmp_path):
         (np.ones((40, 10)), [], 1, "looks transposed"),
         (np.ones((10, 41)), [], 1, "10 views of 40 columns"),
         (np.full((10, 40), np.nan), [], 1, "NaN"),
-        (np.full((10, 40), 5e4), [], 1, "counts"),
+        (np.full((10, 40), -5e4), [], 1, "sums of HU"),
+        (np.pad(np.full((10, 20), 5e4), [(0, 0), (10, 10)]), [], 1, "values: counts"),
+        (np.ones((10, 40)), ["--slices", "2:1"], 2, "such as 10:20"),
+        (np.ones((10, 40)), ["--slices", "1"], 1, "past the file's 1 slices"),
         (np.ones((10, 40), complex), [], 1, "must be real"),
         (np.array([{}]), [], 1, "cannot read"),
         (np.ones((10, 40)), ["--views", 11], 1, "cannot take 11 views"),
@@ -127,11 +130,6 @@ def test_bad_input_gets_one_line(ctqfm, tmp_path, values, options, status, cause
     (tmp_path / "s.yaml").write_text("views: 10\ncolumns: 40\ncolumn_mm: 2")
     assert ctqfm("reconstruct", "ct", tmp_path / "s.npy", *options).refused(status, cause)
     assert len(contents(tmp_path)) == 2
-
-
-def test_a_sinogram_needs_its_geometry(ctqfm, tmp_path):
-    np.save(tmp_path / "s.npy", np.ones((10, 40)))
-    assert ctqfm("reconstruct", "ct", tmp_path / "s.npy").refused(1, "--geometry")
 
 
 def test_a_sinograms_geometry_never_replaces_the_geometry_given(ctqfm, image, tmp_path):

@@ -21,9 +21,14 @@ def reconstruct() -> None:
     "--views", type=int, help=f"[default: {DEFAULT_VIEWS} for images, all that were measured]"
 )
 @options.geometry
+@click.option("--variable", metavar="NAME", help="The sinogram in a MATLAB or HDF5 file.")
+@click.option("--flats", type=options.PATH, help="Counts with no object (.npy, TIFF).")
+@click.option("--darks", type=options.PATH, help="Counts with the beam off.")
+@click.option("--slices", metavar="A:B", help="Only slices A to B - 1 of a stack of sinograms.")
+@click.option("--remove-stripes", is_flag=True, help="Remove the stripes that become rings.")
 @sampling_options(CT_METHODS)
 def ct(**given: Any) -> int:
-    """Reconstruct sinograms (.npy, TIFF), or scan CT images again with few views."""
+    """Reconstruct projections (HDF5, MATLAB, TIFF, .npy), or scan CT images with few views."""
     from ctqfm.steps.ct import ReconstructCt
 
     return run_step(ReconstructCt, given)

@@ -135,6 +135,11 @@ class Geometry:
         return self.column_mm
 
     @property
+    def ray_mm(self) -> float:
+        """The distance between neighbouring rays at the axis."""
+        return self.pitch_mm / self.magnification
+
+    @property
     def offsets_mm(self) -> np.ndarray:
         """Each column's centre along the detector."""
         return self.detector.offsets_mm
@@ -185,6 +190,16 @@ class Geometry:
     def widened(self, before: int, after: int) -> Self:
         """With more columns at each end of the detector."""
         return replace(self, columns=before + self.columns + after, axis_column=before + self.axis)
+
+    def in_units_of(self, mm: float) -> Self:
+        """With every length divided by `mm`."""
+        return replace(
+            self,
+            column_mm=self.pitch_mm / mm,
+            source_mm=self.source_mm / mm,
+            detector_mm=self.detector_mm / mm,
+            axis_offset_mm=self.axis_offset_mm and self.axis_offset_mm / mm,
+        )
 
     def binned(self, factor: int) -> Self:
         """With each `factor` columns as one, from the first. Any that are left over are dropped."""

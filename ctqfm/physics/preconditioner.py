@@ -29,7 +29,7 @@ def ray_preconditioner(
     """
     geometry = projector.geometry
     size = 1 << (2 * geometry.columns - 1).bit_length()
-    pitch_mm = geometry.pitch_mm / geometry.magnification
+    pitch_mm = geometry.ray_mm
     side_mm = math.sqrt(math.prod(projector.shape) * math.prod(projector.pixel_mm))
     per_mm = np.maximum(np.fft.rfftfreq(size, pitch_mm), _LOWEST_CYCLES / side_mm)
     per_pixel = np.minimum(per_mm * min(projector.pixel_mm), 1)

@@ -46,7 +46,7 @@ def _margins(geometry: Geometry, radius_mm: float) -> tuple[int, int]:
 
 @lru_cache(maxsize=4)
 def _weights(geometry: Geometry) -> Tensor:
-    fan, pitch_mm = geometry.fan_angles, geometry.pitch_mm / geometry.magnification
+    fan, pitch_mm = geometry.fan_angles, geometry.ray_mm
     slant = np.cos(fan) + np.sin(fan) * (geometry.axis_offset_mm or 0) / geometry.source_mm
     return torch.from_numpy(_angle_shares(geometry) * slant / pitch_mm).float()
 

@@ -134,9 +134,9 @@ def _short(value: object) -> str:
 
 
 def describe(settings: Any) -> str:
-    """A dataclass's given fields, as text short enough for a DICOM header."""
+    """A dataclass's or a dictionary's given fields, as text short enough for a DICOM header."""
     parts = []
-    for name, value in vars(settings).items():
+    for name, value in (settings if isinstance(settings, dict) else vars(settings)).items():
         if isinstance(value, tuple) and len(value) > 2:
             value = digest_of(value)
         if value is not None and value is not False:
