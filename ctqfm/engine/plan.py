@@ -55,7 +55,7 @@ class Plan:
         """A folder or file for each derivation. The standard deviation goes beside the mean."""
         first = self.output / stage.name
         count = len(stage.step.derivations(stage.step.formats[0].units))
-        return [first, _beside(first, self.is_folder, "std")][:count]
+        return [first, spread_beside(first, self.is_folder)][:count]
 
     def outputs(self, stage: Stage, places: list[Path], source: Source) -> list[list[Path]]:
         """For each of the stage's `places`, the files that are written, the main one first."""
@@ -67,6 +67,11 @@ class Plan:
         if stage.parent is None:
             return source
         return source.result_at(self.output / self.stages[stage.parent].name, source.name)
+
+
+def spread_beside(mean: Path, is_folder: bool) -> Path:
+    """Where the standard deviation of a file or folder of results goes."""
+    return _beside(mean, is_folder, "std")
 
 
 def _beside(path: Path, is_folder: bool, suffix: str) -> Path:

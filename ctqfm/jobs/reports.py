@@ -1,147 +1,148 @@
-"""Gather a run's or a comparison's images for its report, from the files on disk."""
+"""Gather what a run's or a comparison's report shows, from the files on disk and the record."""
 
-import threading
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-
-import numpy as np
-from torch import Tensor
 
 from ctqfm.defaults import SCORE_COLUMNS
 from ctqfm.engine.pipeline import Stage
 from ctqfm.engine.plan import Plan
-from ctqfm.formats.format import Reader
+from ctqfm.engine.record import Record
 from ctqfm.formats.search import Found
 from ctqfm.formats.source import Source
 from ctqfm.jobs.scores import Row
+from ctqfm.quality import Window
 from ctqfm.quality.page import element, table
-from ctqfm.quality.report import MAX_SERIES, Pair, Shown, evenly, write_report
-from ctqfm.slices import Slice
-from ctqfm.units import AIR_HU
+from ctqfm.viewer import words
+from ctqfm.viewer.images import as_spread
+from ctqfm.viewer.listing import Listed, Opened, Pairing, list_series
+from ctqfm.viewer.report import MAX_ROWS, write_report
+from ctqfm.viewer.shown import image_number
+from ctqfm.viewer.survey import Candidate
 
-_MOST_ROWS = 256
-Opens = Callable[[Source], list[Reader]]
-"""From an input file to it before a step, after it, and any uncertainty map."""
+_HEADINGS = {"psnr_db": "PSNR dB", "rmse_hu": "RMSE HU", "bias_hu": "Bias HU"}
+_MOST_FINDINGS = 8
 
 
 def write_run_report(
-    plan: Plan, found: Found, done: list[Source], means: list[Row], path: Path
+    plan: Plan, found: Found, done: list[Source], record: Record, means: list[Row], path: Path
 ) -> None:
-    """Stages are shown by their settings and series by a number, since names come from paths."""
-    series, stages = _by_series(done), evenly(len(plan.stages), MAX_SERIES)
-    shown: list[Shown] = []
-    for index in evenly(len(series), MAX_SERIES // len(stages)):
-        files = series[index]
-        for number in stages:
-            stage, name = plan.stages[number], f", stage {number + 1}" * (len(plan.stages) > 1)
-            if stage.step.writer(files[0].format) is files[0].format:
-                label = stage.step.derivations(files[0].format.units)[0].label
-                title, opens = (
-                    f"Series {index + 1}{name}: {label}",
-                    partial(_open_stage, plan, stage),
-                )
-                shown.append(_shown(title, files, opens, stage.step.preview, ("Before", "After")))
+    """Stages are shown by their number and settings, since their names can come from paths."""
+    candidates, settings = [], []
+    for number, stage in enumerate(plan.stages, 1):
+        for units in dict.fromkeys(source.format.units for source in done):
+            made, step = stage.step.derivations(units)[0], stage.step
+            settings.append([number, _parent(stage), made.description])
+            files = [
+                file
+                for file in done
+                if file.format.units == units and step.writer(file.format) is file.format
+            ]
+            pairing = Pairing(
+                partial(_open_stage, plan, stage),
+                words.of_step(made.step, units),
+                str(number) * bool(stage.name),
+                made.label,
+                step.preview,
+            )
+            shows_noise = units == "HU" and made.step == "denoise"
+            candidates += [
+                _of_run(listed, stage, record, shows_noise)
+                for listed in list_series(files, pairing)
+            ]
     numbers = {stage.name: number for number, stage in enumerate(plan.stages, 1)}
-    settings = [
-        [numbers[stage.name], _parent(stage), stage.step.derivations(units)[0].description]
-        for stage in plan.stages
-        for units in dict.fromkeys(source.format.units for source in done)
-    ]
     notes = [
         element("h2", "Settings"),
         table([["Stage", "Works on", "Method"], *settings]),
-        *_scores("Stage", [(numbers[row["stage"]], row) for row in means]),
-        *_counts(found, len(done), len(series)),
+        *_scores("Scores", "Stage", [(numbers[row["stage"]], row) for row in means]),
+        *_counts(found, len(done)),
     ]
-    write_report("ctqfm report", notes, shown, path)
+    needs_source = not plan.is_folder and done[0].format.units not in words.DIRECT_METHODS
+    command = f"ctqfm view {'INPUT ' * needs_source}OUTPUT"
+    write_report("ctqfm report", candidates, command, notes, path)
 
 
 def write_comparison_report(
     references: dict[Source, Source], found: Found, rows: list[Row], path: Path
 ) -> None:
-    def opens(test: Source) -> list[Reader]:
-        return [each.format.open(each) for each in (references[test], test)]
+    """`references` is each test image's. `rows` begins with their scores, in the same order."""
+    tests = {reference: test for test, reference in references.items()}
+    scores = dict(zip(references.values(), rows, strict=False))
+    window = Window.named(rows[0]["window"])
 
-    series, labels = _by_series(references), ("Reference", "Test")
-    shown = [
-        _shown(f"Series {index + 1}", series[index], opens, lambda image: image.values, labels)
-        for index in evenly(len(series), MAX_SERIES)
+    def opens(reference: Source) -> Opened:
+        before, after = (each.format.open(each) for each in (reference, tests[reference]))
+        return Opened(reference.format.units, before, after)
+
+    psnr_db = {file: row["psnr_db"] for file, row in scores.items() if row["psnr_db"] is not None}
+    series = list_series(tests, Pairing(opens, words.SCORED))
+    keys = {file: listed.key for listed in series for file in listed.files}
+    by_number = {row["series"]: keys[file].partition(".")[0] for file, row in scores.items()}
+    means = [(by_number.get(row["series"], "All"), row) for row in rows[len(scores) :]]
+    images = [
+        (f"{keys[file]} {'' if (number := image_number(file)) is None else number}", scores[file])
+        for file in sorted(scores, key=lambda file: psnr_db.get(file, math.inf))
     ]
-    means = [(row["series"] or "All", row) for row in reversed(rows) if row["level"] != "image"]
     notes = [
-        *_scores("Series", means[:1] + means[:0:-1]),
-        *_counts(found, len(references), len(series)),
+        *_scores("Scores", "Series", means[-1:] + means[:-1]),
+        *_scores("Scores by image, the worst first", "Series and image", images),
+        *_counts(found, len(references)),
     ]
-    write_report("ctqfm evaluation", notes, shown, path)
+    candidates = [Candidate(each, psnr_db, (window.low_hu, window.high_hu)) for each in series]
+    write_report("ctqfm evaluation", candidates, "ctqfm view REFERENCE TEST", notes, path)
 
 
 def _parent(stage: Stage) -> str:
     return "the input" if stage.parent is None else f"stage {stage.parent + 1}"
 
 
-def _by_series(sources: Iterable[Source]) -> list[list[Source]]:
-    """Each series' files, in order along their normal."""
-    series = defaultdict(list)
-    for source in sources:
-        series[source.series].append(source)
-    return [sorted(s, key=lambda each: getattr(each, "depth_mm", 0) or 0) for s in series.values()]
-
-
-def _open_stage(plan: Plan, stage: Stage, source: Source) -> list[Reader]:
+def _open_stage(plan: Plan, stage: Stage, source: Source) -> Opened:
     before, outputs = plan.input_of(stage, source), plan.outputs(stage, plan.places(stage), source)
-    return [before.format.open(before), *(source.format.open_result(source, p[0]) for p in outputs)]
+    after, *spread = [
+        source.format.open_result(kind, paths[0])
+        for kind, paths in zip((source, as_spread(source)), outputs, strict=False)
+    ]
+    return Opened(source.format.units, before.format.open(before), after, next(iter(spread), None))
 
 
-def _shown(
-    title: str,
-    files: list[Source],
-    opens: Opens,
-    preview: Callable[[Slice], Tensor],
-    labels: tuple[str, str],
-) -> Shown:
-    lock, opened, units = threading.Lock(), lru_cache(maxsize=1)(opens), files[0].format.units
-    in_hu = units in ("HU", "line integrals")
-    places = [(f, i) for f in files for i in range(f.shape[0] if f.shape else len(opened(f)[0]))]
-
-    def pair(index: int) -> Pair:
-        with lock:
-            file, place = places[index]
-            before, *results = (reader.slice(place) for reader in opened(file))
-        first, after, *spread = (
-            _grey(each, AIR_HU * in_hu) for each in (preview(before), *(r.values for r in results))
-        )
-        # A reconstruction from k-space may be only the middle of the field.
-        top, left = np.subtract(first.shape, after.shape) // 2
-        first = first[top : top + len(after), left : left + after.shape[1]]
-        return Pair(first, after, before.stated_mm if units == "HU" else None, *spread)
-
-    return Shown(title, len(places), pair, in_hu, labels)
+def _of_run(listed: Listed, stage: Stage, record: Record, shows_noise: bool) -> Candidate:
+    entries = {file: entry for file in listed.files if (entry := record.get(file.name, stage.name))}
+    psnr_db = {
+        file: score
+        for file, entry in entries.items()
+        if entry.scores and (score := entry.scores[0]["psnr_db"]) is not None
+    }
+    remarks = Counter(entry.reason for entry in entries.values() if entry.reason)
+    lines = remarks + Counter(line for entry in entries.values() for line in entry.findings)
+    findings = [
+        line + f" ({count} of {len(entries)} files)" * (len(entries) > 1)
+        for line, count in [*lines.items()][:_MOST_FINDINGS]
+    ]
+    is_doubtful = bool(remarks) or any(e.fit and e.fit["problem"] for e in entries.values())
+    return Candidate(listed, psnr_db, None, findings, is_doubtful, shows_noise)
 
 
-def _grey(image: Tensor, background: float) -> np.ndarray:
-    real = (image.abs() if image.is_complex() else image).nan_to_num(background)
-    return (real.mean(-1) if real.ndim == 3 else real).numpy()
-
-
-def _scores(label: str, rows: Sequence[tuple[object, Row]]) -> list[str]:
+def _scores(title: str, label: str, rows: Sequence[tuple[object, Row]]) -> list[str]:
     lines = [
         [name, row["images"], row["window"]]
         + [
-            "" if row[key] is None else f"{row[key]:.{4 if key == 'ssim' else 2}f}"
+            "" if row[key] is None else f"{row[key]:.{2 if key in _HEADINGS else 4}f}"
             for key in SCORE_COLUMNS
         ]
-        for name, row in rows[:_MOST_ROWS]
+        for name, row in rows[:MAX_ROWS]
     ]
-    heading = [label, "Images", "Window", "PSNR dB", "SSIM", "RMSE HU", "Bias HU"]
-    return [element("h2", "Scores"), table([heading, *lines])] if rows else []
+    heading = [label, "Images", "Window", *(_HEADINGS.get(k, k.upper()) for k in SCORE_COLUMNS)]
+    omitted = element("p", f"{len(rows) - MAX_ROWS} more rows are left out. The CSV table has all.")
+    parts = [element("h2", title), table([heading, *lines]), omitted * (len(rows) > MAX_ROWS)]
+    return parts if rows else []
 
 
-def _counts(found: Found, done: int, series: int) -> list[str]:
+def _counts(found: Found, done: int) -> list[str]:
     """A failure's reason may name a path, so failures are only counted."""
     rows = [
-        [done, f"done, in {series} series"],
+        [done, "done"],
         *([count, f"skipped: {why}"] for why, count in Counter(found.skipped.values()).items()),
         [len(found.failed), "failed"],
     ]

@@ -51,7 +51,7 @@ class Summaries:
         if self.report:
             from ctqfm.jobs.reports import write_run_report
 
-            write_run_report(self.plan, found, done, means, self.report)
+            write_run_report(self.plan, found, done, record, means, self.report)
         return means
 
 

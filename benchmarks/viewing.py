@@ -1,0 +1,95 @@
+"""How soon `ctqfm view` shows 1,000 slices in headless Chromium, and whether it reads them right.
+
+The series is the real reduced-dose one, repeated along the table. It needs 1.1 GB of temporary
+space. The peer is reading the same files with pydicom, as a viewer that loads them all must.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from common import data, table
+from selenium.webdriver import Keys
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from browsing import Viewer, chromium
+from scans import hu_of, process
+
+COUNT, SHAPE, CHECKED = 1000, (512, 512), 25
+
+
+def repeat(source, folder):
+    datasets = [pydicom.dcmread(path) for path in sorted(source.glob("*.dcm"))]
+    folder.mkdir()
+    for index in range(COUNT):
+        dataset = datasets[index % len(datasets)]
+        dataset.InstanceNumber, dataset.SOPInstanceUID = index + 1, pydicom.uid.generate_uid()
+        dataset.ImagePositionPatient[2] = round(-0.8 * index, 1)
+        dataset.save_as(folder / f"{index + 1:04}.dcm")
+    return folder
+
+
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def wrong_readouts(viewer, folders):
+    rng, wrong = np.random.default_rng(0), 0
+    for number in rng.integers(1, COUNT + 1, CHECKED):
+        pixel = tuple(rng.integers(100, 412, 2))
+        viewer.type("number", number)
+        viewer.hover(viewer.spot(pixel, SHAPE))
+        values = [hu_of(folder / f"{number:04}.dcm")[pixel] for folder in folders]
+        wrong += viewer.readouts()[: len(values)] != values
+    return wrong
+
+
+def measure(browser, name, *folders):
+    start = time.time()
+    with process("view", *folders, "--no-browser") as command:
+        try:
+            viewer = Viewer(browser, command.stdout.readline())
+            script = "return [performance.timeOrigin, +document.body.dataset.firstImageMs]"
+            opened, drawn = np.divide(viewer.run(script), 1000)
+            ticks = Path(f"/proc/{command.pid}/stat").read_text().split()[13:15]
+            busy = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+            wrong = wrong_readouts(viewer, folders)
+            viewer.press(Keys.HOME)
+            step = np.median([timed(lambda: viewer.press(Keys.PAGE_DOWN)) for _ in range(15)])
+            coronal, sagittal = (timed(lambda key=key: viewer.press(key)) for key in "cs")
+            status = Path(f"/proc/{command.pid}/status").read_text()
+        finally:
+            command.terminate()
+    peak_gb = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+    peer = timed(lambda: [hu_of(path).size for each in folders for path in each.iterdir()])
+    seconds = (drawn, opened + drawn - start, busy, peer, step, coronal, sagittal)
+    return name, *(f"{each:.2f}" for each in seconds), f"{peak_gb:.2f}", f"{wrong} of {CHECKED}"
+
+
+with tempfile.TemporaryDirectory() as scratch, chromium() as chrome:
+    top, noisy = Path(scratch), data("ct/low-dose-series")
+    denoise = [sys.executable, "-m", "ctqfm", "denoise", noisy, "-o", top / "denoised"]
+    subprocess.run(denoise, check=True, capture_output=True)
+    before, after = repeat(noisy, top / "before"), repeat(top / "denoised", top / "after")
+    table(
+        [
+            "1,000 slices of 512²",
+            "First image after the page is opened, s",
+            "After the command starts, s",
+            "The command's CPU until then, s",
+            "pydicom reads them all, s",
+            "Another slice, s",
+            "First coronal, s",
+            "Then sagittal, s",
+            "Server's peak, GB",
+            "Wrong readouts",
+        ],
+        [measure(chrome, "One series", before), measure(chrome, "Two", before, after)],
+    )
