@@ -13,7 +13,7 @@ from ctqfm.filters import resize
 from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.training.cases import Case, draw_cases
 from ctqfm.training.config import TrainingConfig
-from ctqfm.training.examples import Example, Examples
+from ctqfm.training.examples import Example, Examples, generated_example
 from ctqfm.training.lesions import Lesions, cells_across, random_lesions
 from ctqfm.workers import in_parallel
 
@@ -62,9 +62,11 @@ class Bank:
         config: TrainingConfig,
         rng: np.random.Generator,
     ) -> None:
-        drawn = Counter(draw_cases(cases, count, rng))
+        generated = int(config.generated_share * count)
+        drawn = Counter(draw_cases(cases, count - generated, rng))
         jobs = zip(drawn, drawn.values(), rng.integers(2**63, size=len(drawn)), strict=True)
         self._examples = [example for made in in_parallel(make, jobs) for example in made]
+        self._examples += in_parallel(generated_example, rng.spawn(generated))
         self._centres = [
             _centres(example.planes[0], config.has_white_noise) for example in self._examples
         ]

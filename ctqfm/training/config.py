@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctqfm.errors import require_between
+from ctqfm.errors import UsageError, require_between
 from ctqfm.flow.model import Design, Kind
 
 
@@ -20,6 +20,7 @@ class TrainingConfig:
     noise_hu: tuple[float, float] = (3.0, 200.0)
     lesions: int = 30
     clean_targets: bool = False
+    generated_share: float = 0.0
     shared_noise: float = 0.25
     bank_slices: int = 512
     bank_steps: int = 10_000
@@ -41,6 +42,9 @@ class TrainingConfig:
         require_between("noise_hu's low end", self.noise_hu[0], 1, 1000)
         require_between("noise_hu's high end", self.noise_hu[1], self.noise_hu[0], 1000)
         require_between("lesions", self.lesions, 0, 1000)
+        require_between("generated_share", self.generated_share, 0, 0.9)
+        if self.generated_share and self.kind != "prior-ct":
+            raise UsageError("generated_share is for the kind prior-ct")
         require_between("shared_noise", self.shared_noise, 0, 0.9)
         require_between("bank_slices", self.bank_slices, 1, 20_000)
         require_between("validation_share", self.validation_share, 0, 0.5)

@@ -15,6 +15,7 @@ from ctqfm.flow.photos import OPPONENT, plane_range
 from ctqfm.flow.prior import WHITE_TEXTURE, magnitude_scale, to_network_units
 from ctqfm.noise import estimate_slice
 from ctqfm.series import MAX_SPACING_MM, Series
+from ctqfm.simulation.objects import random_object
 from ctqfm.simulation.scanners import random_scanner_noise
 from ctqfm.simulation.texture import normal
 from ctqfm.training.augment import augment, reslice
@@ -119,6 +120,11 @@ class Examples:
         neighbours = {offset: plane.half() for offset, plane, present in each if present}
         spacing_mm, correlation = float(around.spacing_mm), float(around.correlation)
         return Example(planes, pixel_mm, cycles, True, neighbours, spacing_mm, correlation)
+
+
+def generated_example(rng: np.random.Generator) -> Example:
+    """For the CT prior: an object that is no patient."""
+    return _white(torch.from_numpy(random_object(rng)), rng)
 
 
 def _magnitude(image: Tensor, rng: np.random.Generator) -> Tensor:

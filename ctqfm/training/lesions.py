@@ -9,17 +9,20 @@ from torch import Tensor
 
 RINGS = 21
 _CELL = 48  # pixels. Each lesion has a square of its own, so that its errors are its own.
-_RADIUS_MM = (0.7, 14.0)
+_RADIUS_MM = (0.7, 7.0)
 
 # A third of the lesions are of the kind that matters most and is easiest to lose, as in a liver.
 _FAINT_SHARE, _FAINT_RADIUS_MM, _FAINT_HU = 0.35, (2.7, 4.5), (25.0, 45.0)
+# A wide lesion stands out long before its edge does. To teach sharp edges, over half of the rest
+# are wide, with a contrast in units of a pixel's noise.
+_EDGED_SHARE, _EDGED_RADIUS_MM, _EDGED_SIGMAS = 0.55, (3.5, 14.0), (0.9, 12.0)
 # By radius in mm, the share of its contrast that the network must keep of a lesion of 25 HU or
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
 _DEEP_IN_NOISE = 0.16
 # By radius in mm, the contrast over the noise of its mean at which a lesion begins to stand out.
 # Small peaks of noise are many, so a lower figure would have them kept as false specks.
-_STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (6.0, 5.2, 3.6, 2.8, 2.4))
+_STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (5.2, 4.4, 3.4, 2.8, 2.4))
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,9 @@ def random_lesions(
     middle = (..., slice(side // 2, side // 2 + 1), slice(side // 2, side // 2 + 1))
     host_hu, noise_hu, room = host_hu[middle], noise_hu[middle], room[middle]
     faint = (uniform() < _FAINT_SHARE) & ((host_hu - 50).abs() < 200)
-    radius_mm = torch.where(faint, spread(*_FAINT_RADIUS_MM), spread(*_RADIUS_MM))
+    edged = (uniform() < _EDGED_SHARE) & ~faint
+    radius_mm = torch.where(edged, spread(*_EDGED_RADIUS_MM), spread(*_RADIUS_MM))
+    radius_mm = torch.where(faint, spread(*_FAINT_RADIUS_MM), radius_mm)
     radius_mm = radius_mm.clamp(min=0.6 * pixel_mm).minimum(0.33 * side * pixel_mm)
     y = torch.arange(side)[:, None] - side * uniform(0.46, 0.54)
     x = torch.arange(side) - side * uniform(0.46, 0.54)
@@ -125,7 +130,7 @@ def random_lesions(
     # At each pixel, the lesion spans `height_mm` on either side of its middle.
     kind, slab_mm = uniform(), thickness_mm.clamp(min=0.3)
     height_mm = radius_mm * (1 - (distance / (radius + blur)).square()).clamp(min=0.02).sqrt()
-    height_mm = height_mm * torch.where((kind < 0.15) | (thickness_mm == 0), 100, 1)
+    height_mm = height_mm * torch.where((kind < 0.15 + 0.3 * edged) | (thickness_mm == 0), 100, 1)
     depths = torch.nn.functional.pad(depths_mm, (1, 0))[:, None, :, None, None]
     off_centre = torch.where(faint, 0, uniform(-1, 1) ** 3 * (radius_mm + slab_mm / 2))
     depths, height, half = (
@@ -143,9 +148,9 @@ def random_lesions(
     # The noise of a disk's mean, fitted to FBP noise with soft and sharp kernels.
     mean_noise_hu = noise_hu * (1 + (radius_mm / pixel_mm * cycles / 0.31).square()) ** -0.72
     standing_out = spread(1, 2.5) * torch.where(uniform() < 0.35, spread(1, 10), 1)
-    # A wide lesion stands out long before its edge does, so its contrast follows a 6 mm one's.
-    plain_hu = by_radius(_STANDS_OUT) * mean_noise_hu * (radius_mm / 3).clamp(min=1) ** uniform()
-    size_hu = torch.where(faint, spread(*_FAINT_HU), standing_out * plain_hu)
+    size_hu = standing_out * by_radius(_STANDS_OUT) * mean_noise_hu
+    size_hu = torch.where(edged, noise_hu * spread(*_EDGED_SIGMAS), size_hu)
+    size_hu = torch.where(faint, spread(*_FAINT_HU), size_hu)
     sign = torch.where((uniform() < 0.45) | (host_hu < -500), 1, -1)
     contrast_hu = (sign * size_hu).clamp(-900, 1500)
     # Where the slice cuts only its cap, a lesion is smaller and fainter than its radius says.

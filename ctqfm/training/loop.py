@@ -189,8 +189,13 @@ def _check_output(output: Path, overwrite: bool, init: Model | str | Path | None
 
 
 def _recipe(config: TrainingConfig, start: Model | None, seed: int) -> dict[str, Any]:
-    """The settings as JSON gives them back. Patients' names stay out, as does a reach of 0."""
+    """The settings as JSON gives them back. Patients' names stay out.
+
+    So do the keys that are 0 unless they are used, or older checkpoints would not resume.
+    """
     settings = {k: v for k, v in asdict(config).items() if k != "validation_patients"}
+    if not config.generated_share:
+        del settings["generated_share"]
     if config.network and not config.network.neighbours:
         del settings["network"]["neighbours"]
     return json.loads(

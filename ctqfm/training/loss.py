@@ -13,7 +13,7 @@ from ctqfm.training.lesions import RINGS, Lesions, in_cells
 
 # Each weight buys its property with squared error. At 12, the contrast's kept 4 points more of
 # a faint lesion than at 3, for 0.15 dB and a coarser texture.
-_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 20.0, 2.5, 12.0
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 35.0, 2.5, 12.0
 # In units of the noise: how little detail is flat, and how large an error is a speck.
 _FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
 _SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint lesions
@@ -65,7 +65,7 @@ def lost_contrast(change_hu: Tensor, lesions: Lesions) -> Tensor:
     """
     area = lesions.shape.square().sum((2, 3), keepdim=True).clamp(min=0.5)
     kept = 1 + (change_hu * lesions.shape).sum((2, 3), keepdim=True) / (area * lesions.contrast_hu)
-    short = (lesions.wanted - kept).relu() * (lesions.wanted > 0)
+    short = ((lesions.wanted - kept).relu() + (kept - 1).relu()) * (lesions.wanted > 0)
     # Past 0.25 the penalty grows in a line, so that one lost lesion cannot steer a whole step.
     return _CONTRAST_WEIGHT * 2 * F.huber_loss(short, torch.zeros_like(short), delta=0.25)
 
