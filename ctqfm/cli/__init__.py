@@ -13,7 +13,9 @@ from ctqfm.cli.output import say
 from ctqfm.cli.qa import qa
 from ctqfm.cli.reconstruct import reconstruct
 from ctqfm.cli.running import run_file
+from ctqfm.cli.serve import serve
 from ctqfm.cli.train import train
+from ctqfm.cli.view import view
 from ctqfm.errors import DiskFull, InputError, OurFault, UsageError
 from ctqfm.version import VERSION
 
@@ -21,7 +23,10 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 @click.group(
-    commands=[demo, denoise, simulate, estimate, reconstruct, evaluate, run_file, qa, train],
+    commands=[
+        *(demo, denoise, simulate, reconstruct, run_file, serve),
+        *(estimate, evaluate, qa, view, train),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(VERSION, prog_name="ctqfm")
