@@ -5,12 +5,12 @@ network:
   blocks: [1, 2, 2, 2]
   sigma_max_hu: 200
   neighbours: 3
-steps: 22000
+steps: 20000
 batch: 18
 learning_rate: 0.0012
 noise_hu: [3, 200]
 lesions: 20
 clean_targets: true
 bank_slices: 1000
-bank_steps: 11000
+bank_steps: 10000
 validation_patients: [LUNGx-CT004, HCC-005, TCGA-17-Z011]

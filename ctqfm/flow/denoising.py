@@ -22,7 +22,9 @@ from ctqfm.series import Series
 
 MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
-_MOST_LEFT_SIGMAS = 2.0  # higher peaks of noise could pass for calcifications
+# Peaks of noise that are higher than both could pass for calcifications. Lower limits would hide
+# real ones that a reader can just make out.
+_MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
 
@@ -102,6 +104,7 @@ class Qfm:
         # The share `left` of the noise stays on purpose, so that the result looks like CT. It is
         # nearly the blend's noise and not the slice's, and of its peaks only `left` cubed stays.
         left = 1 - self.strength
+        highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
 
         def velocity(x: Tensor, t: float) -> Tensor:
             # Along the flow the neighbours lose their noise as the slice does.
@@ -109,7 +112,7 @@ class Qfm:
             if around and t < path[0]:
                 now = replace(around, differences=around.differences * (t / path[0]))
             noise = unit_noise(network, x, t * sigma_max, *texture, now, left)
-            peaks = F.softshrink(noise, _MOST_LEFT_SIGMAS)
+            peaks = F.softshrink(noise, highest)
             return noise.add(peaks, alpha=left * (1 + left)).mul_(sigma_max)
 
         inside = resample((euler(velocity, start, path) - start)[0, 0], hu.shape)

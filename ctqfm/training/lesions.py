@@ -16,6 +16,11 @@ _FAINT_SHARE, _FAINT_RADIUS_MM, _FAINT_HU = 0.35, (2.7, 4.5), (25.0, 45.0)
 # A wide lesion stands out long before its edge does. To teach sharp edges, over half of the rest
 # are wide, with a contrast in units of a pixel's noise.
 _EDGED_SHARE, _EDGED_RADIUS_MM, _EDGED_SIGMAS = 0.55, (3.5, 14.0), (0.9, 12.0)
+# Calcifications at the limit of visibility, by their contrast over the noise of their mean. One
+# must keep all but `_SPECK_LOSS` of that, or a reader finds fewer than in the noisy scan. Peaks of
+# noise are then kept alike, so this is not asked where they would be higher than `_SPECK_HU`.
+_SPECK_SHARE, _SPECK_RADIUS_MM, _SPECK_HU = 0.3, (0.8, 1.4), 220.0
+_SPECK_OVER_NOISE, _SPECK_LOSS = (3.2, 7.0), 1.7
 # By radius in mm, the share of its contrast that the network must keep of a lesion of 25 HU or
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
@@ -113,8 +118,10 @@ def random_lesions(
     middle = (..., slice(side // 2, side // 2 + 1), slice(side // 2, side // 2 + 1))
     host_hu, noise_hu, room = host_hu[middle], noise_hu[middle], room[middle]
     faint = (uniform() < _FAINT_SHARE) & ((host_hu - 50).abs() < 200)
-    edged = (uniform() < _EDGED_SHARE) & ~faint
+    speck = (uniform() < _SPECK_SHARE) & ~faint
+    edged = (uniform() < _EDGED_SHARE) & ~faint & ~speck
     radius_mm = torch.where(edged, spread(*_EDGED_RADIUS_MM), spread(*_RADIUS_MM))
+    radius_mm = torch.where(speck, spread(*_SPECK_RADIUS_MM), radius_mm)
     radius_mm = torch.where(faint, spread(*_FAINT_RADIUS_MM), radius_mm)
     radius_mm = radius_mm.clamp(min=0.6 * pixel_mm).minimum(0.33 * side * pixel_mm)
     y = torch.arange(side)[:, None] - side * uniform(0.46, 0.54)
@@ -132,7 +139,7 @@ def random_lesions(
     height_mm = radius_mm * (1 - (distance / (radius + blur)).square()).clamp(min=0.02).sqrt()
     height_mm = height_mm * torch.where((kind < 0.15 + 0.3 * edged) | (thickness_mm == 0), 100, 1)
     depths = torch.nn.functional.pad(depths_mm, (1, 0))[:, None, :, None, None]
-    off_centre = torch.where(faint, 0, uniform(-1, 1) ** 3 * (radius_mm + slab_mm / 2))
+    off_centre = torch.where(faint | speck, 0, uniform(-1, 1) ** 3 * (radius_mm + slab_mm / 2))
     depths, height, half = (
         depths - off_centre[:, :, None],
         height_mm[:, :, None],
@@ -157,11 +164,16 @@ def random_lesions(
     filled = shapes[:, :, 0].sum((2, 3), keepdim=True) / outline.sum((2, 3), keepdim=True).clamp(
         min=1
     )
+    over_noise = spread(*_SPECK_OVER_NOISE)
+    speck_hu = over_noise * mean_noise_hu
+    contrast_hu = torch.where(speck, speck_hu / filled.clamp(min=0.2), contrast_hu)
     plainness = filled.sqrt() * contrast_hu.abs() / (by_radius(_STANDS_OUT) * mean_noise_hu)
     always = by_radius(_ALWAYS_KEPT) * torch.where(size_hu >= _FAINT_HU[0], 1, 0.8)
     # Far below standing out, no help comes from the network's noticing it, so more is asked.
     always = always * (1 + _DEEP_IN_NOISE * (1 - plainness).clamp(0, 0.5))
     wanted = (0.3 + 0.75 * (plainness - 0.9)).maximum(always).clamp(max=0.98) * (filled > 0.45)
+    wanted = torch.where(speck, (1 - _SPECK_LOSS / over_noise) * (speck_hu < _SPECK_HU), wanted)
+    wanted *= filled > 0
     ring = (3 * torch.asinh((distance - radius) / 1.5) + 15).clamp(min=1).long()
-    ring *= (ring < RINGS) & (plainness > 1)
+    ring *= (ring < RINGS) & (plainness > 1) & ~speck
     return Lesions(shapes[:, :, 0], shapes[:, :, 1:], contrast_hu, ring, wanted, offset)
