@@ -50,7 +50,7 @@ def test_the_report_shows_the_files_own_values_under_their_own_numbers(ctqfm, br
         assert viewer.readouts() == [before[pixel], after[pixel], (before - after)[pixel]]
     viewer.press("u")
     viewer.hover(viewer.spot((48, 48), SHAPE))
-    noise = re.search(r"estimated noise (\S+) HU", viewer.texts(".corner output")[1])
+    noise = re.search(r"estimated noise (\S+) HU", viewer.texts(".corner output")[0])
     assert float(noise[1]) == pytest.approx(25, rel=0.3)
     labels = viewer.run("return [...document.querySelectorAll('svg text')].map(e => e.textContent)")
     assert {"Image", "119", "121", "Removed, RMS (HU)"} <= {each.strip() for each in labels}
@@ -110,7 +110,7 @@ def test_text_stays_text_and_fractions_are_rounded_as_stated(browser, tmp_path):
         nib.save(nib.Nifti1Image(values.T * 20, np.diag([-1, -1, 1, 1])), tmp_path / name)
     page = report_on(tmp_path / "a.nii", tmp_path / "b.nii", HOSTILE, findings=[HOSTILE])
     viewer = Viewer(browser, page.as_uri())
-    assert viewer["h1"].text == HOSTILE and HOSTILE in viewer.texts("td")
+    assert viewer["h1"].text == HOSTILE and HOSTILE in viewer.texts("li")
     assert not browser.find_elements("tag name", "img")
     assert "rounded to 1." in viewer["#note"].text
     viewer.hover(viewer.spot((3, 9), (16, 16)))
@@ -169,6 +169,8 @@ def test_every_command_reports_in_words_that_are_true_of_it(ctqfm, browser, tmp_
         viewer = Viewer(browser, (tmp_path / page).as_uri())
         viewer.choose("series", min(viewer.texts("#series option")))
         assert " ".join(viewer.texts(".corner b")) == names
+        has_fit = any(each.startswith("fit: ") for each in viewer.texts("li"))
+        assert has_fit or "s.npy" not in command
         assert "lost" not in viewer["#panels"].text
         assert viewer["#overlay"].is_displayed() == (sampled in command)
         greys = [viewer.colour(viewer.spot((48, x), SHAPE, 2), 2)[0] for x in range(20, 76, 7)]
@@ -178,7 +180,7 @@ def test_every_command_reports_in_words_that_are_true_of_it(ctqfm, browser, tmp_
 def test_a_slice_that_was_not_denoised_is_named_among_the_findings(ctqfm, tmp_path):
     save(ct(np.rint(water()), 9), series(tmp_path / "in", 1) / "clean.dcm")
     ctqfm("denoise", tmp_path / "in", "--report", page := tmp_path / "r.html")
-    assert re.search(r"<td>NOT DENOISED.*\(1 of 2 files\)", page.read_text("utf-8"))
+    assert re.search(r"<li>NOT DENOISED.*\(1 of 2 files\)", page.read_text("utf-8"))
 
 
 def test_a_page_of_the_users_own_is_not_replaced(ctqfm, tmp_path):

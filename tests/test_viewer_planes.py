@@ -1,10 +1,11 @@
 """The order of slices, and the planes across them, for series as scanners really lay them out."""
 
+import nibabel as nib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scans import ct, save
+from scans import ct, save, small_scan
 from scipy.spatial.transform import Rotation
 
 from ctqfm.formats.runs import Place
@@ -88,6 +89,21 @@ def test_two_phases_in_one_series_are_parted_and_bolus_tracking_is_not(tmp_path)
     assert first.listed.key == second.listed.key.replace(".2", ".1")
     assert [tracking.cut(i).layers["before"][0, 0] for i in range(6)] == [5, 4, 3, 2, 1, 0]
     assert len(tracking.described()["planes"]) == 1
+
+
+def test_phases_that_interleave_are_parted_and_acquisitions_that_join_are_not(tmp_path):
+    for index in range(6):
+        hu, acquisition = np.zeros((8, 8)), {"AcquisitionNumber": index // 3}
+        at = {"ImagePositionPatient": [0, 0, index % 3 + 0.3 * (index // 3)]}
+        save(ct(hu, index, **acquisition, **at), tmp_path / f"a{index}")
+        save(ct(hu, index, "P2", **acquisition), tmp_path / f"b{index}")
+    assert [len(each.files) for each in find_series(tmp_path).series] == [3, 3, 6]
+
+
+def test_a_volume_that_states_no_orientation_has_no_sides(tmp_path):
+    nib.save(nib.Nifti1Image(small_scan()[..., None] + 1024, None), tmp_path / "stored.nii")
+    (shown,) = map(Shown, find_series(tmp_path).series)
+    assert not shown.in_hu and [plane["sides"] for plane in shown.described()["planes"]] == [[]]
 
 
 @pytest.mark.parametrize("missing", ["InstanceNumber", "ImagePositionPatient", "PixelSpacing"])

@@ -17,9 +17,8 @@ from ctqfm.quality import Window
 from ctqfm.quality.page import element, table
 from ctqfm.viewer import words
 from ctqfm.viewer.images import as_spread
-from ctqfm.viewer.listing import Listed, Opened, Pairing, list_series
+from ctqfm.viewer.listing import Listed, Opened, Pairing, image_number, list_series
 from ctqfm.viewer.report import MAX_ROWS, write_report
-from ctqfm.viewer.shown import image_number
 from ctqfm.viewer.survey import Candidate
 
 _HEADINGS = {"psnr_db": "PSNR dB", "rmse_hu": "RMSE HU", "bias_hu": "Bias HU"}

@@ -10,10 +10,10 @@ import numpy as np
 from ctqfm.formats.runs import Place
 
 GAP = -1
+SAME_MM = 0.001
 MAX_VOXELS = 2**30
 """The most that are held in memory for the other planes: 4,096 slices of 512 x 512."""
 
-_SAME_MM = 0.001
 _UNEVEN_SHARE = 0.2  # positions that were rounded to 0.1 mm still count as even
 _GAP_RATIO = 1.5  # a step this much longer than those beside it has lost a slice
 _MOST_LEVELS = 8192
@@ -63,7 +63,7 @@ class Grid:
             where = positions @ np.linalg.pinv(steps)
             sense = -1 if where[-1, 0] < 0 else 1
             depths = sense * where[:, 0]
-            if (np.diff(depths) < _SAME_MM).any():
+            if (np.diff(depths) < SAME_MM).any():
                 flat = "several slices lie at one position"
             elif count > 1:
                 slice_at, step_mm = _levels(depths)
@@ -113,7 +113,7 @@ def _levels(depths: np.ndarray) -> tuple[np.ndarray, float]:
     levels = np.linspace(0, depths[-1], count + 1)
     nearest = np.searchsorted(depths[:-1] + steps / 2, levels)
     beside = np.maximum(np.r_[0, steps[:-1]], np.r_[steps[1:], 0])
-    reach = np.where(steps > _GAP_RATIO * beside, beside, steps) / 2 + _SAME_MM
+    reach = np.where(steps > _GAP_RATIO * beside, beside, steps) / 2 + SAME_MM
     between = np.searchsorted(depths[1:-1], levels)
     is_reached = np.abs(levels - depths[nearest]) <= reach[between]
     return np.where(is_reached, nearest, GAP), float(depths[-1] / count)

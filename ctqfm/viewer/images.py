@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ctqfm.engine.plan import spread_beside
-from ctqfm.errors import InputError, NotApplicable
+from ctqfm.errors import InputError
 from ctqfm.formats.arrays import read_images
 from ctqfm.formats.dicom import Dicom
 from ctqfm.formats.format import Format, Reader
@@ -47,10 +47,10 @@ def find_images(root: Path, track: Track, ignore: Callable[[Path], bool] | None 
 
 
 def open_source(source: Source) -> tuple[Source, Opened]:
-    """Also returns the source as it turned out to be: only its values tell that a volume is MR."""
+    """With the source as it turned out to be, since a volume's values may not be HU."""
     try:
         return source, Opened(source.format.units, source.format.open(source))
-    except NotApplicable:
+    except InputError:
         if source.format != Volumes("HU"):
             raise
         return open_source(replace(source, format=Volumes("MR magnitude")))

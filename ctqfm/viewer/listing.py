@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from ctqfm.formats.dicom.header import DicomSource
@@ -116,6 +117,14 @@ def is_one_slice(source: Source) -> bool:
     return isinstance(source, DicomSource) and source.shape[0] == 1
 
 
+def image_number(file: Source) -> int | None:
+    """A DICOM file's InstanceNumber, if it has one."""
+    try:
+        return int(getattr(file, "instance_number", ""))
+    except ValueError:
+        return None
+
+
 def _plane(source: Source) -> Hashable:
     if not is_one_slice(source):
         return source.name
@@ -124,8 +133,10 @@ def _plane(source: Source) -> Hashable:
 
 
 def _phases(stack: list[Source]) -> list[list[Source]]:
-    """Scans that cover the same positions are parted, unless that leaves only lone slices."""
-    if len({each.place and each.place.position_mm for each in stack}) == len(stack):
+    """Scans that repeat positions or interleave are parted, unless that leaves only lone slices."""
+    depths = [getattr(each, "depth_mm", None) or 0 for each in stack]
+    numbers = [image_number(stack[index]) or 0 for index in np.argsort(depths)]
+    if len({*depths}) == len(stack) and sorted(numbers) in (numbers, numbers[::-1]):
         return [stack]
     phases = _grouped(stack, lambda each: each.place and (each.place.stack, each.place.folder))
     return phases if len(phases) < len(stack) else [stack]

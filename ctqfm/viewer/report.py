@@ -19,7 +19,7 @@ from ctqfm.viewer import markup
 from ctqfm.viewer.packing import packed
 from ctqfm.viewer.plots import along_series
 from ctqfm.viewer.shown import Shown
-from ctqfm.viewer.survey import Candidate, Figures, ranked, survey
+from ctqfm.viewer.survey import STRUCTURE, Candidate, Figures, ranked, survey
 
 MAX_SERIES = 6
 PIXEL_BYTES = 4_500_000
@@ -58,9 +58,10 @@ def write_report(
     body += [element("h2", "Series"), _account(candidates, surveyed, held, command)]
     listed = [*dict.fromkeys([*held, *surveyed, *range(len(candidates))])][:MAX_ROWS]
     rows = [_row(candidates[i], surveyed.get(i), held.get(i)) for i in listed]
-    body += [table([["Series", "Slices in this report", "Findings"], *rows])] * bool(rows)
-    for index, series in held.items():
-        body += _plots(surveyed[index].figures, series)
+    body += [table([["Series", "Slices in this report"], *rows])] * bool(rows)
+    body += _findings([candidates[index] for index in listed])
+    plots = [part for i, series in held.items() for part in _plots(surveyed[i].figures, series)]
+    body += [element("h2", "Along each series"), *plots] if plots else []
     body += notes
     body += [markup.scripts("packed", [*held.values()])] if held else []
     write_page(title, body, path)
@@ -86,16 +87,24 @@ def _survey(
 
 def _held(shown: Shown, surveyed: _Surveyed, room: int) -> dict[str, Any]:
     """The series for the page, with as many slices as there is room for, and one at the least."""
-    series, overlay = shown.described(), "Uncertainty"
+    series, candidate = shown.described(), surveyed.candidate
     cuts: dict[int, dict[str, Any]] = {}
+    shows_noise = candidate.estimates_noise and all(series["measured"][1:])
+    if shows_noise:
+        series |= {"overlay": "Estimated noise", "overlaid": "before"}
     for index, reason in [*ranked(surveyed.figures).items()][:_MOST_SLICES]:
         cut, figures = shown.cut(index), surveyed.figures[index]
-        score = f" PSNR {figures.psnr_db:.2f} dB." * math.isfinite(figures.psnr_db)
-        if surveyed.candidate.estimates_noise and all(series["measured"][1:]):
-            overlay = "Estimated noise"
+        if shows_noise:
             cut.layers["overlay"] = _noise_map(cut.layers["before"], series["mm"][1:])
-        content = packed(cut._replace(note=f"Chosen for {reason}.{score}"), series["unit"])
-        if reason.startswith("structure"):
+        note = [
+            f"Chosen for {reason}",
+            f", {figures.structure.height:.1f} times the noise at the cross"
+            * (reason == STRUCTURE),
+            f". PSNR {figures.psnr_db:.2f} dB" * math.isfinite(figures.psnr_db),
+            ". Read the warning under Findings" * candidate.is_doubtful,
+        ]
+        content = packed(cut._replace(note="".join(note) + "."), series["unit"])
+        if reason == STRUCTURE:
             content["look"] = [at // content["shrunk"] for at in figures.structure.pixel]
         if (room := room - len(json.dumps(content))) < 0 and cuts:
             break
@@ -103,7 +112,6 @@ def _held(shown: Shown, surveyed: _Surveyed, room: int) -> dict[str, Any]:
     return series | {
         "key": shown.listed.key,
         "title": shown.listed.title,
-        "overlay": overlay,
         "planes": [plane for plane in series["planes"] if not plane["through"]],
         "flat": "a report holds only some slices",
         "sliceAt": [],
@@ -151,7 +159,17 @@ def _row(
     candidate: Candidate, surveyed: _Surveyed | None, held: dict[str, Any] | None
 ) -> list[str]:
     count = f"{len(held['cuts']) if held else 0} of {len(surveyed.figures)}" if surveyed else "none"
-    return [candidate.listed.title, count, "; ".join(candidate.findings)]
+    return [candidate.listed.title, count]
+
+
+def _findings(candidates: list[Candidate]) -> list[str]:
+    lists = [
+        element("h3", each.listed.title)
+        + f"<ul>{''.join(element('li', line) for line in each.findings)}</ul>"
+        for each in candidates
+        if each.findings
+    ]
+    return [element("h2", "Findings"), *lists] if lists else []
 
 
 def _plots(figures: list[Figures], series: dict[str, Any]) -> list[str]:

@@ -11,10 +11,8 @@ from ctqfm.errors import InputError
 from ctqfm.formats.dicom.header import DicomSource
 from ctqfm.formats.runs import Place
 from ctqfm.formats.source import Source
-from ctqfm.viewer.grid import Grid
-from ctqfm.viewer.listing import Listed, is_one_slice
-
-_SAME_MM = 0.001
+from ctqfm.viewer.grid import SAME_MM, Grid
+from ctqfm.viewer.listing import Listed, image_number, is_one_slice
 
 
 class Cut(NamedTuple):
@@ -101,6 +99,8 @@ class Shown:
             mm[0] = math.sqrt(mm[1] * mm[2])
         return {
             "words": asdict(self.listed.pairing.words),
+            "overlay": "Uncertainty",
+            "overlaid": "after" if self.listed.pairing.words.after else "before",
             "unit": "HU" * self.in_hu,
             "noun": self.noun,
             "numbers": [spot.number for spot in self.spots],
@@ -112,14 +112,6 @@ class Shown:
             "planes": grid.planes(),
             "flat": grid.flat,
         }
-
-
-def image_number(file: Source) -> int | None:
-    """A DICOM file's InstanceNumber, if it has one."""
-    try:
-        return int(getattr(file, "instance_number", ""))
-    except ValueError:
-        return None
 
 
 def _renumbered(spots: list[Spot]) -> list[Spot]:
@@ -135,7 +127,7 @@ def _in_order(spots: list[Spot]) -> list[Spot]:
     normal = np.cross(places[0].orientation[:3], places[0].orientation[3:])
     depths = np.array([place.position_mm for place in places]) @ normal
     order = np.argsort(depths)
-    if (np.diff(depths[order]) < _SAME_MM).any():
+    if (np.diff(depths[order]) < SAME_MM).any():
         return spots
     rises = spots[order[0]].number <= spots[order[-1]].number
     return [spots[index] for index in (order if rises else order[::-1])]

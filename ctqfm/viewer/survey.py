@@ -14,6 +14,7 @@ from ctqfm.viewer.shown import Shown
 from ctqfm.viewer.structure import Structure, find_structure
 from ctqfm.workers import in_parallel
 
+STRUCTURE = "structure in the difference"
 _ABOVE_AIR_HU = -900.0  # anything that can be lost from a lung is denser
 
 
@@ -83,7 +84,7 @@ def ranked(figures: Sequence[Figures]) -> dict[int, str]:
     """
     needs = {
         "low PSNR": [-each.psnr_db for each in figures],
-        "structure in the difference": [each.structure.height or -math.inf for each in figures],
+        STRUCTURE: [each.structure.height or -math.inf for each in figures],
         "high uncertainty": [each.spread or -math.inf for each in figures],
         "large difference": [each.rms for each in figures],
     }

@@ -107,7 +107,10 @@ class VolumeReader(Reader):
         count, spacing = self._slices.shape[-3], Spacing.between(*self._steps_mm)
         return [([*range(start, start + count)], spacing) for start in range(0, len(self), count)]
 
-    def place(self, index: int) -> Place:
+    def place(self, index: int) -> Place | None:
+        header = self._volume.header
+        if header is not None and not (header["sform_code"] or header["qform_code"]):
+            return None  # its axes are only assumed, so left and right are unknown
         volume, level = divmod(index, self._slices.shape[-3])
         through, down, across = self._steps_mm
         orientation = np.r_[across / self._pixel_mm[1], down / self._pixel_mm[0]]

@@ -21,7 +21,8 @@ function drawControls() {
   const { series, plane, cut } = shown;
   $("series").value = state.series;
   $("title").textContent = supply.listed[state.series].title;
-  if (!series) return;
+  $("tools").inert = $("slices").inert = !series;
+  if (!series) return setNumber($("number"), "");
   const { words } = series;
   const indices = indicesOf(series, plane);
   const index = state.point[plane.through];

@@ -69,6 +69,8 @@ function settle() {
 function show(place, note) {
   $("place").textContent = place;
   $("note").textContent = note;
+  // Its height only grows, so that a note of another length does not move the images in a drag.
+  $("status").style.minHeight = `${$("status").offsetHeight}px`;
   drawControls();
   drawPanels();
 }
@@ -80,7 +82,10 @@ function showFailure(error) {
   show("", error.message);
 }
 
-addEventListener("resize", refresh);
+addEventListener("resize", () => {
+  $("status").style.minHeight = "";
+  refresh();
+});
 addEventListener("popstate", recall);
 addEventListener("pageshow", refresh);
 recall();

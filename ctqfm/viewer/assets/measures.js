@@ -39,7 +39,7 @@ function readPixel() {
   return pixel ?? (state.marked ? pixelOf(state.point) : null);
 }
 
-function readout(name, withOverlay) {
+function readout(name) {
   const { layers, rows, columns } = shown.cut;
   if (!layers[name]) return "no image";
   const pixel = readPixel();
@@ -50,7 +50,7 @@ function readout(name, withOverlay) {
       return Number.isFinite(value) ? withUnit(figure(value)) : "no value";
     };
     lines.push(at(layers[name]));
-    if (withOverlay) lines.push(`${shown.series.overlay.toLowerCase()} ${at(layers.overlay)}`);
+    if (hasOverlay(name)) lines.push(`${shown.series.overlay.toLowerCase()} ${at(layers.overlay)}`);
   }
   if (state.region) lines.push(statistics(layers[name], regionPixels(state.region)));
   return lines.join("\n");

@@ -32,8 +32,8 @@ function picture(name) {
   return Object.assign(made, { cut: shown.cut, low, high }).canvas;
 }
 
-// With two layers, the divider parts them. The overlay goes over the last.
-function paint(canvas, names, withOverlay) {
+// With two layers, the divider parts them.
+function paint(canvas, names) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   if (!shown.cut) return;
@@ -47,7 +47,7 @@ function paint(canvas, names, withOverlay) {
     context.beginPath();
     context.rect(edges[side], 0, edges[side + 1] - edges[side], height);
     context.clip();
-    for (const layer of withOverlay && side === names.length - 1 ? [name, "overlay"] : [name]) {
+    for (const layer of hasOverlay(name) ? [name, "overlay"] : [name]) {
       if (!shown.cut.layers[layer]) continue;
       context.drawImage(picture(layer), origin[1], origin[0], sizes[1] * scale[1], sizes[0] * scale[0]);
     }

@@ -11,8 +11,6 @@ const SMALLEST_PANEL = 200;
 
 const layout = () => LAYOUTS[shown.series?.words.after ? state.layout : "before"];
 const setTexts = (nodes, texts) => nodes.forEach((node, i) => (node.textContent = texts[i] ?? ""));
-const hasOverlay = (names) =>
-  Boolean(state.overlay && shown.cut?.layers.overlay && names[0] !== "difference" && (names.at(-1) === "after" || layout().length === 1));
 
 // As many columns as make the images largest in what is left of the window.
 function arrange(count) {
@@ -48,7 +46,7 @@ function drawPanels() {
     const panel = panels.children[i];
     panel.dataset.layers = names.join(" ");
     panel.style.visibility = shown.cut ? "" : "hidden";
-    paint(panel.querySelector("canvas"), names, hasOverlay(names));
+    paint(panel.querySelector("canvas"), names);
     if (shown.cut) label(panel, names);
   });
   drawReadouts();
@@ -62,7 +60,7 @@ function label(panel, names) {
   setTexts(panel.querySelectorAll(".side"), shown.plane.sides);
   setTexts(panel.querySelectorAll(".corner b"), names.map((name) => words[name]));
   setTexts([...grey.children], scale([low, (low + high) / 2, high]));
-  coloured.hidden = !hasOverlay(names);
+  coloured.hidden = !names.some(hasOverlay);
   if (!coloured.hidden) setTexts([...coloured.children], [...scale([0]), overlay, ...scale([overlayTop()])]);
   panel.querySelector("figcaption").textContent = names[0] === "difference" ? words.caption : "";
   const canvas = panel.querySelector("canvas");
@@ -82,9 +80,7 @@ function drawRuler(ruler, canvas) {
 function drawReadouts() {
   if (!shown.cut) return;
   for (const panel of $("panels").children) {
-    const names = panel.dataset.layers.split(" ");
-    const texts = names.map((name) => readout(name, hasOverlay(names) && name === names.at(-1)));
-    setTexts(panel.querySelectorAll("output"), texts);
+    setTexts(panel.querySelectorAll("output"), panel.dataset.layers.split(" ").map(readout));
   }
 }
 

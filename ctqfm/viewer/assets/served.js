@@ -49,7 +49,7 @@ const supply = (() => {
 
   return {
     listed: JSON.parse(document.getElementById("data").textContent),
-    describe: async (series) => ({ overlay: "Uncertainty", ...(await (await get(`${series}`)).json()) }),
+    describe: async (series) => (await get(`${series}`)).json(),
     cut,
   };
 })();

@@ -19,6 +19,7 @@ const state = {
 
 // What is on the screen: a series' description, one of its planes, and a cut turned to that plane.
 const shown = { series: null, plane: null, cut: null, hover: null };
+const hasOverlay = (name) => Boolean(state.overlay && shown.cut?.layers.overlay && name === shown.series.overlaid);
 
 let saving;
 
