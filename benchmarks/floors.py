@@ -42,13 +42,13 @@ def line_up(given, noisy, pixel_mm, spacing_mm=None, noise=None, guide=None):
         middle = slice(max(len(noisy) // 2 - 2, 0), len(noisy) // 2 + 3)
         guides = (noisy if guide is None else guide)[middle]
         level = flat_noise(guides)
-        chosen["Blur at equal noise"] = floors.equal_blur(
+        chosen[floors.BLUR] = floors.equal_blur(
             level(ours(noisy, pixel_mm)[middle]),
             lambda blur: level(blur(torch.from_numpy(noisy[middle]), pixel_mm).numpy()),
         )
         if spacing_mm:
-            chosen["Slab of 3 slices"] = floors.slab(3)
-        chosen["Erasing network"] = floors.eraser(given.model, given.strength)
+            chosen[floors.SLAB] = floors.slab(3)
+        chosen[floors.ERASER] = floors.eraser(given.model, given.strength)
     if given.bm3d and noise is not None:
         chosen["BM3D, true spectrum"] = bm3d_for(noise)
     return chosen

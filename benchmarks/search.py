@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 from common import run_of, table
-from floors import OURS, arguments, flattened, line_up, with_specks
+from floors import arguments, flattened, line_up, with_specks
 from measures import coloured_noise
 
-from ctqfm.quality.search import search_lesions
+from ctqfm.quality.search import search_lesions, search_table
 
 # The run, and the HU, cutoff per mm and correlation between slices of the noise that is added.
 CASES = {
@@ -44,17 +44,8 @@ def main():
             noise=draw if kind[0] else None,
             trials=given.trials,
         )
-        heading = [case]
-        for lesion, findings in results.items():
-            heading += [f"Found of {findings[OURS].lesions}: {lesion}", "Gain, points"]
-        table(heading, [[name, *cells(results, name)] for name in next(iter(results.values()))])
-
-
-def cells(results, name):
-    for findings in results.values():
-        each = findings[name]
-        yield f"{each.found:.0%}"
-        yield f"{each.gain:+z.1%}".replace("%", "") if each.gain.high != each.gain.low else ""
+        heading, *rows = search_table(results)
+        table([case, *heading[1:]], rows)
 
 
 if __name__ == "__main__":

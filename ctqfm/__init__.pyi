@@ -12,6 +12,8 @@ from .posterior import reconstruct as reconstruct
 from .posterior import reconstruct_ct as reconstruct_ct
 from .posterior import reconstruct_mri as reconstruct_mri
 from .quality import evaluate as evaluate
+from .quality.phantom import measure_phantom as measure_phantom
+from .quality.search import search_lesions as search_lesions
 from .simulation import body_phantom as body_phantom
 from .simulation import reduce_dose as reduce_dose
 from .simulation import simulate_photons as simulate_photons

@@ -1,4 +1,6 @@
-# How far can the dose fall? Each simulated and each denoised set is scored against the input.
+# What do a lower dose and denoising do? Each set of results is scored against the input.
+# PSNR can rank a denoised quarter dose above a plain half dose, because it rewards smoothness.
+# Read the detectability column: what a lower dose loses of a faint lesion does not come back.
 format: 1
 seed: 0
 steps:

@@ -83,7 +83,7 @@ def test_the_command_writes_a_table_json_and_a_page(ctqfm, tmp_path):
     assert "soft, 100%, 0.9" in result.out.splitlines()[0]
     weak, strong, *_ = json.loads((tmp_path / "qa.json").read_text())["results"]
     assert strong["denoised"]["noise_hu"] < weak["denoised"]["noise_hu"]
-    assert (tmp_path / "qa.html").read_text("utf-8").count("<svg") == 8
+    assert (tmp_path / "qa.html").read_text("utf-8").count("<img") == 12
     assert ctqfm(*command, "--repeats", 2).refused(2, "repeats")
     (tmp_path / "qa.json").write_text("mine")
     assert ctqfm(*command).refused(1, "--overwrite")

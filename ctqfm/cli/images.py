@@ -9,6 +9,7 @@ from ctqfm.cli import options
 from ctqfm.cli.output import SCORE_HEADING, printable, score_row
 from ctqfm.cli.running import run_step
 from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
+from ctqfm.errors import UsageError
 
 
 @click.command(cls=options.ReportingCommand)
@@ -31,9 +32,26 @@ from ctqfm.defaults import DEFAULT_STRENGTH, NOISE_KINDS
     help="gaussian and poisson are for PNG and TIFF images, and pass over CT files.",
 )
 @options.model
+@click.option(
+    "--denoiser",
+    metavar="FILE.py:NAME",
+    help="Run your own function (hu, pixel_mm) -> hu, or torch module. Also module:NAME.",
+)
 @options.of_the_engine
-def denoise(noise: str, neighbours: bool, **given: Any) -> int:
+def denoise(noise: str, neighbours: bool, denoiser: str | None, **given: Any) -> int:
     """Denoise the CT images in a file or folder."""
+    if denoiser is not None:
+        from ctqfm.flow.named import from_anywhere
+        from ctqfm.steps.denoising import DenoiseWith
+
+        ours = [given.pop(name) for name in ("strength", "sigma", "model")]
+        if (given.pop("schedule"), noise) != ("adaptive", "ct") or ours != [None] * len(ours):
+            raise UsageError(
+                "--denoiser is for CT, and takes the place of --model, --strength, --sigma and "
+                "--schedule"
+            )
+        chosen = {"denoiser": from_anywhere(denoiser), "neighbours": neighbours}
+        return run_step(DenoiseWith, given | chosen)
     if noise == "ct":
         from ctqfm.steps.denoising import Denoise
 

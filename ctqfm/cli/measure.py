@@ -1,5 +1,6 @@
 """The commands that print figures."""
 
+import re
 import statistics
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,7 @@ from ctqfm.cli import options
 from ctqfm.cli.output import (
     SCORE_HEADING,
     account_for,
+    mean_rows,
     print_json,
     printable,
     say,
@@ -18,6 +20,7 @@ from ctqfm.cli.output import (
 )
 from ctqfm.defaults import (
     DEFAULT_WINDOW,
+    PEAK_WINDOW,
     REPORT_START,
     REPORT_SUFFIXES,
     SCORE_COLUMNS,
@@ -62,10 +65,9 @@ def estimate(source: Path, method: str, as_json: bool, device: str | None) -> in
 @click.argument("test", type=options.PATH)
 @click.option(
     "--window",
-    default=DEFAULT_WINDOW,
     metavar="NAME",
     help="".join(f"{name} [{a:g}, {b:g}], " for name, (a, b) in WINDOWS_HU.items())
-    + "or LOW,HIGH.",
+    + f"peak, or LOW,HIGH.  [default: {DEFAULT_WINDOW} for CT, else peak]",
 )
 @options.as_json
 @click.option("--csv", "table", type=options.PATH, metavar="FILE", help="Write every score.")
@@ -74,34 +76,37 @@ def estimate(source: Path, method: str, as_json: bool, device: str | None) -> in
 def evaluate(
     reference: Path,
     test: Path,
-    window: str,
+    window: str | None,
     as_json: bool,
     table: Path | None,
     report: bool | str,
     overwrite: bool,
 ) -> int:
-    """Score TEST against REFERENCE: PSNR, SSIM, RMSE and HU bias."""
+    """Score TEST against REFERENCE: PSNR, SSIM, RMSE, bias, VIF and detectability."""
     from ctqfm.jobs.comparison import evaluate_files, score_rows
     from ctqfm.jobs.reports import write_comparison_report
-    from ctqfm.jobs.scores import write_table
+    from ctqfm.jobs.scores import intervals_of, write_table
     from ctqfm.jobs.summaries import check_own_file
     from ctqfm.quality import Window
 
-    chosen = Window.named(window)
+    given = None if window is None else Window.named(window)
     page = Path("ctqfm_evaluation.html" if report is True else report) if report else None
     if table:
         check_own_file(table, (".csv",), TABLE_START, overwrite)
     if page:
         check_own_file(page, REPORT_SUFFIXES, REPORT_START, overwrite)
-    pairs, found = evaluate_files(reference, test, chosen, track=track)
-    rows = score_rows(pairs, window)
+    pairs, found, chosen = evaluate_files(reference, test, given, track=track)
+    is_hu = all(pair.reference.format.units == "HU" for pair in pairs)
+    rows = score_rows(pairs, window or chosen.name)
     images, series = rows[: len(pairs)], rows[len(pairs) : -1]
     if as_json:
         content = {
-            "window": asdict(chosen),
+            "window": asdict(chosen) | ({"high_hu": None} if chosen.name == PEAK_WINDOW else {}),
+            "in_hu": is_hu,
             "mean": {name: rows[-1][name] for name in SCORE_COLUMNS} if rows else None,
+            "interval": intervals_of(rows[-1]) if rows else None,
             "series": [
-                {k: row[k] for k in ("series", "path", "images", *SCORE_COLUMNS)} for row in series
+                {k: row[k] for k in ("series", "path", "images", *SCORE_COLUMNS)} | {"interval": intervals_of(row)} for row in series
             ],
             "images": [
                 {"path": pair.test.path, "reference": pair.reference.path}
@@ -111,14 +116,15 @@ def evaluate(
         }
         print_json(content, found)
     elif rows:
-        click.echo(f"window {chosen}\n{SCORE_HEADING}")
+        heading = f"window {chosen}\n{SCORE_HEADING}"
+        click.echo(heading if is_hu else re.sub(r"(RMSE|bias) HU", r"   \1", heading).replace(" HU", ""))
         for pair, row in zip(pairs, images, strict=True):
             click.echo(score_row(row, pair.test.path))
         for row in series if len(series) > 1 else ():
             click.echo(
-                score_row(row, f"series {row['series']} in {row['path']}: {row['images']} images")
+                mean_rows(row, f"series {row['series']} in {row['path']}: {row['images']} images")
             )
-        click.echo(score_row(rows[-1], f"mean of {len(pairs)}"))
+        click.echo(mean_rows(rows[-1], f"mean of {len(pairs)}"))
     if table:
         write_table(rows, table)
     if page and pairs:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ctqfm.formats.search import Found
 
 Item = TypeVar("Item")
-SCORE_HEADING = "PSNR dB    SSIM  RMSE HU  bias HU"
+SCORE_HEADING = "PSNR dB    SSIM  RMSE HU  bias HU     VIF  d'/ref"
 _LISTED_FOR_EACH_REASON = 5
 _SECONDS_BETWEEN_LINES = 60
 
@@ -75,8 +75,23 @@ def print_json(content: dict[str, Any], found: "Found") -> None:
     click.echo(json.dumps(content, indent=2, default=str, allow_nan=False))
 
 
-def score_row(figures: Mapping[str, Any], label: object) -> str:
-    """None stands for the infinite PSNR of equal images, or for a bias with no soft tissue."""
-    psnr, ssim, rmse, bias = (figures[name] for name in SCORE_COLUMNS)
-    psnr, bias = math.inf if psnr is None else psnr, math.nan if bias is None else bias
-    return f"{psnr:7.2f}  {ssim:6.4f}  {rmse:7.2f}  {bias:7.2f}  {printable(label)}"
+def score_row(figures: Mapping[str, Any], label: object, end: str = "") -> str:
+    """None stands for the infinite PSNR of equal images, or for what could not be measured.
+
+    `end` is `_low` or `_high` for the ends of the intervals.
+    """
+    psnr, ssim, rmse, bias, vif, detectability = (
+        math.nan if (value := figures.get(name + end)) is None else value for name in SCORE_COLUMNS
+    )
+    psnr = math.inf if math.isnan(psnr) and not end else psnr
+    # MR comes in any scale.
+    errors = "  ".join(format(x, "7.0e" if 0 < abs(rmse) < 0.1 else "7.2f") for x in (rmse, bias))
+    cells = f"{psnr:7.2f}  {ssim:6.4f}  {errors}  {vif:6.4f}  {detectability:6.3f}"
+    return f"{cells.replace('nan', '  -')}  {printable(label)}"
+
+
+def mean_rows(figures: Mapping[str, Any], label: object) -> str:
+    """The means, and under them the ends of their intervals, if they have any."""
+    ends = ("_low", "_high") if figures.get("ssim_low") is not None else ()
+    intervals = (score_row(figures, f"  95% interval, {end[1:]}", end) for end in ends)
+    return "\n".join([score_row(figures, label), *intervals])

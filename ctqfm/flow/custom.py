@@ -1,5 +1,6 @@
 """Anyone's denoiser, behind one interface."""
 
+import copy
 import inspect
 import math
 import traceback
@@ -36,12 +37,12 @@ class Custom:
                 f"a denoiser must be a function (hu, pixel_mm) -> hu or a torch module with its "
                 f"weights loaded, not a {what}"
             )
-        self.denoiser = denoiser
+        self.denoiser = _evaluating(denoiser)
         self._takes_images = isinstance(denoiser, nn.Module) and _takes_one_argument(denoiser)
 
     def __call__(self, hu: Tensor, pixel_mm: float) -> Tensor:
         """The whole stack, as float32 on its own device."""
-        with torch.no_grad(), _evaluating(self.denoiser):
+        with torch.no_grad():
             if self._takes_images:
                 return torch.cat([self._answer(image[None, None])[0] for image in hu])
             return self._answer(hu, pixel_mm)
@@ -52,6 +53,14 @@ class Custom:
         result = self(torch.stack([image.hu for image in images]), one_size(images[0].pixel_mm))
         pairs = zip(images, result, strict=True)
         return torch.stack([torch.where(old.padding, old.values, new) for old, new in pairs])
+
+    def in_parts(self, hu: Tensor, pixel_mm: float) -> Tensor:
+        """A long stack in parts that overlap by its reach, so that memory stays small."""
+        reach, parts = self.reach, []
+        for start in range(0, len(hu), size := 4 * reach or 1):
+            first = max(start - reach, 0)
+            parts.append(self(hu[first : start + size + reach], pixel_mm)[start - first :][:size])
+        return torch.cat(parts)
 
     def on_slice(self, series: Series, index: int, reach: int) -> Tensor:
         """One slice, which the denoiser sees between up to `reach` neighbours on each side."""
@@ -133,15 +142,13 @@ def _takes_one_argument(module: nn.Module) -> bool:
     return len(needed) == 1 and "pixel_mm" not in parameters
 
 
-@contextmanager
-def _evaluating(denoiser: Denoiser) -> Iterator[None]:
+def _evaluating(denoiser: Denoiser) -> Denoiser:
     """A module left in training mode would drop out at random, and change its running means."""
-    modules = denoiser.modules() if isinstance(denoiser, nn.Module) else ()
-    training = [module for module in modules if module.training]
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
+    if not isinstance(denoiser, nn.Module) or not any(m.training for m in denoiser.modules()):
+        return denoiser
+    # The copy shares the weights, so it follows further training and costs no memory.
+    shared = {id(each): each for each in (*denoiser.parameters(), *denoiser.buffers())}
+    # Weight and spectral norms keep a computed weight, which cannot be copied.
+    for module in denoiser.modules():
+        shared |= {id(each): each for each in vars(module).values() if isinstance(each, Tensor)}
+    return copy.deepcopy(denoiser, shared).eval()

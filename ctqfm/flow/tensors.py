@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+import torch
+
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.devices import plain_torch
+from ctqfm.errors import UsageError
+from ctqfm.flow.custom import Custom, Denoiser
 from ctqfm.flow.denoising import Qfm
 from ctqfm.flow.model import Model, load_model
 from ctqfm.series import as_series, even_spacing, map_series
-from ctqfm.slices import Array, Image, PixelSize
+from ctqfm.slices import Array, Image, PixelSize, same_kind
 
 
 @plain_torch()
@@ -21,6 +25,7 @@ def denoise(
     schedule: str = "adaptive",
     model: Model | str | Path | None = None,
     padding: Array | None = None,
+    denoiser: Denoiser | None = None,
 ) -> Image:
     """Denoise `(..., rows, columns)` in HU, as float32 on the input's device.
 
@@ -35,6 +40,18 @@ def denoise(
         schedule: `adaptive`, or `paper` for the paper's grid.
         model: a model or its file. By default, the shipped one.
         padding: a mask of pixels to return unchanged. By default it is detected.
+        denoiser: your own function or module, which gets each stack whole, in the model's place.
     """
+    series = as_series(hu, pixel_mm, even_spacing(spacing_mm), padding)
+    if denoiser is not None:
+        require_no_settings(strength, sigma_hu, schedule, model)
+        stacks = torch.stack([*map(Custom(denoiser).on_series, series)])
+        return same_kind(stacks.view(tuple(hu.shape)), hu)
     qfm = Qfm(load_model(model, "qfm-ct"), strength, sigma_hu, schedule)
-    return map_series(qfm, as_series(hu, pixel_mm, even_spacing(spacing_mm), padding), hu)
+    return map_series(qfm, series, hu)
+
+
+def require_no_settings(*settings: object) -> None:
+    """The strength, sigma, schedule and model would be ignored beside a user's denoiser."""
+    if settings != (DEFAULT_STRENGTH, None, "adaptive", None):
+        raise UsageError("a denoiser takes the place of model, strength, sigma_hu and schedule")

@@ -8,7 +8,7 @@ import numpy as np
 from ctqfm.errors import InputError
 from ctqfm.formats.dicom.header import DicomSource
 from ctqfm.formats.search import Found
-from ctqfm.formats.source import Source
+from ctqfm.formats.source import Source, split_name
 
 _SAME_MM = 0.05
 
@@ -17,8 +17,7 @@ def pair_sources(references: Found, tests: Found) -> dict[Source, Source]:
     """Each test's reference. A volume has no header to pair by, so it pairs by its path alone."""
     if references.root.is_file() and tests.root.is_file():
         return {tests.sources[0]: references.sources[0]}
-    by_path = {s.name: s for s in references.sources if not isinstance(s, DicomSource)}
-    partner = {s: by_path[s.name] for s in tests.sources if s.name in by_path}
+    partner = _pair_paths(references.sources, tests.sources)
     firsts, seconds = (
         [s for s in found.sources if isinstance(s, DicomSource)] for found in (references, tests)
     )
@@ -28,6 +27,25 @@ def pair_sources(references: Found, tests: Found) -> dict[Source, Source]:
             "no images pair up: none share a path, or a patient, kernel, thickness and position"
         )
     return partner
+
+
+def _pair_paths(references: list[Source], tests: list[Source]) -> dict[Source, Source]:
+    """By an equal path, or else by the only one that differs in its extension alone."""
+    by_path, by_stem = {}, defaultdict(list)
+    for source in references:
+        if not isinstance(source, DicomSource):
+            by_path[source.name] = source
+            by_stem[_stem(source)].append(source)
+    unplaced = [test for test in tests if not isinstance(test, DicomSource)]
+    partner = {t: by_stem[_stem(t)][0] for t in unplaced if len(by_stem[_stem(t)]) == 1}
+    partner |= {test: by_path[test.name] for test in unplaced if test.name in by_path}
+    if len(set(partner.values())) < len(partner):
+        return {test: its for test, its in partner.items() if test.name == its.name}
+    return partner
+
+
+def _stem(source: Source) -> tuple[object, str]:
+    return source.relative.parent, split_name(source.relative)[0]
 
 
 def _pair_images(

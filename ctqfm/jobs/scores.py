@@ -4,11 +4,11 @@ import csv
 import io
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ctqfm.defaults import SCORE_COLUMNS, TABLE_COLUMNS
+from ctqfm.defaults import INTERVAL_COLUMNS, SCORE_COLUMNS, TABLE_COLUMNS
 from ctqfm.engine.pipeline import Stage
 from ctqfm.engine.record import Record
 from ctqfm.errors import InputError, as_input_error, naming
@@ -20,7 +20,7 @@ from ctqfm.units import AIR_HU
 from ctqfm.workers import in_parallel
 
 Row = dict[str, Any]
-"""Has the keys of `TABLE_COLUMNS`. A figure that is not finite is None."""
+"""Has the keys of `TABLE_COLUMNS`. A figure that is not finite is None. Intervals may be missing."""
 
 
 def score_files(reference: Source, test: Source, windows: Sequence[Window]) -> list[Scores]:
@@ -30,19 +30,37 @@ def score_files(reference: Source, test: Source, windows: Sequence[Window]) -> l
     if reason := first.misplaced(second):
         raise InputError(f"it {reason} ({reference.path})")
 
+    is_hu = reference.format.units == "HU"
+    fitted = [window.fitted(image.values for image in first) for window in windows]
+
     def score(index: int) -> list[Scores]:
+        images = first.slice(index), second.slice(index)
         # NaN marks padding in a volume, which is air.
-        a, b = (each.slice(index).values.nan_to_num(AIR_HU).numpy() for each in (first, second))
-        return [score_slice(a, b, window) for window in windows]
+        a, b = (image.values.nan_to_num(AIR_HU if is_hu else 0).numpy() for image in images)
+        return [score_slice(a, b, window, is_hu, images[0].stated_mm) for window in fitted]
 
     by_slice = in_parallel(score, range(len(first)))
     return [Scores.mean(column) for column in zip(*by_slice, strict=True)]
 
 
 def figures(scores: Scores) -> Row:
-    """JSON has no infinity or NaN."""
+    """JSON has no infinity or NaN. A file of several slices has intervals over them."""
     values = {name: getattr(scores, name) for name in SCORE_COLUMNS}
-    return {name: value if math.isfinite(value) else None for name, value in values.items()}
+    finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
+    return finite | _ends(scores.intervals)
+
+
+def _ends(intervals: Mapping[str, tuple[float, float] | None]) -> Row:
+    return {
+        f"{name}_{end}": value
+        for name, ends in intervals.items()
+        for end, value in zip(("low", "high"), ends or (), strict=False)
+    }
+
+
+def intervals_of(row: Row) -> dict[str, list[float] | None]:
+    ends = {name: [row.get(f"{name}_low"), row.get(f"{name}_high")] for name in SCORE_COLUMNS}
+    return {name: None if None in pair else pair for name, pair in ends.items()}  # type: ignore[misc]
 
 
 def score_stage(stage: Stage, source: Source, result: Source) -> list[Row]:
@@ -68,15 +86,21 @@ class Tally:
         folder = {"level": "series", "series": number, "path": file.relative.parent.as_posix()}
         for group in (folder, {"level": "all", "series": None, "path": None}):
             key = (group["series"], *labels.values())
-            self._rows.setdefault(key, {**group, **labels, "images": 0})["images"] += 1
+            row = self._rows.setdefault(key, {**scores, **group, "images": 0})
+            row["images"] += 1
+            # The mean of one file keeps the intervals over its slices.
+            for name in INTERVAL_COLUMNS if row["images"] == 2 else ():
+                row.pop(name, None)
             means = self._means.setdefault(key, defaultdict(FiniteMean))
             for name in SCORE_COLUMNS:
-                means[name].add(scores[name])
+                means[name].add(scores.get(name))
         return {"level": "image", "series": number, "path": file.name, "images": 1, **scores}
 
     def means(self, level: str) -> list[Row]:
         return [
-            row | {name: mean.value for name, mean in self._means[key].items()}
+            row
+            | {name: mean.value for name, mean in self._means[key].items()}
+            | _ends({name: mean.ends for name, mean in self._means[key].items()})
             for key, row in self._rows.items()
             if row["level"] == level
         ]
@@ -98,7 +122,7 @@ def write_table(rows: Iterable[Row], path: Path) -> None:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         writer = csv.writer(text)
         writer.writerow(TABLE_COLUMNS)
-        writer.writerows([_cell(row[name]) for name in TABLE_COLUMNS] for row in rows)
+        writer.writerows([_cell(row.get(name)) for name in TABLE_COLUMNS] for row in rows)
         text.detach()
 
 
@@ -106,4 +130,6 @@ def _cell(value: object) -> object:
     """A spreadsheet would run text that begins like a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
-    return round(value, 6) if isinstance(value, float) else value
+    if isinstance(value, float):  # MR comes in any scale
+        return round(value, 6) if abs(value) > 0.01 else float(f"{value:.5g}")
+    return value

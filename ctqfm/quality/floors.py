@@ -14,6 +14,7 @@ from ctqfm.flow import Model, load_model
 from ctqfm.flow.sparing import without_low_frequencies
 
 Floor = Callable[[Tensor, float], Tensor]
+BLUR, SLAB, ERASER = "Blur at equal noise", "Slab of 3 slices", "Erasing network"
 _BLURS_MM = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 

@@ -1,11 +1,34 @@
-"""Low-contrast detectability, by a channelised Hotelling observer."""
+"""Low-contrast detectability, by two observers that are told where to look."""
+
+import math
 
 import numpy as np
-from scipy.special import eval_laguerre
+from scipy.special import eval_laguerre, j1
 
+from ctqfm.noise import Spectrum
+from ctqfm.quality.resolution import Transfer
 from ctqfm.simulation.inserts import Insert
 
 CHANNELS = 5
+_MM_A_DEGREE = 500 * math.pi / 180  # life size, seen from 500 mm
+
+
+def npwe_detectability(
+    transfer: Transfer, spectrum: Spectrum, diameter_mm: float, contrast_hu: float
+) -> float:
+    """d' of a disk, for the non-prewhitening observer with an eye filter (AAPM TG-233).
+
+    d'^2 = (∫∫ W² TTF² E²)² / ∫∫ W² TTF² NPS E⁴, as far as the spectrum goes. W is the disk's
+    transform, and E = u^1.5 exp(-0.98 u^0.68) at u cycles a degree. `spectrum` is in HU² mm².
+    """
+    per_mm, step = np.linspace(0, spectrum.per_mm[-1], 1024, retstep=True)
+    per_mm, radius_mm = per_mm[1:], diameter_mm / 2
+    disk = contrast_hu * radius_mm * j1(2 * np.pi * radius_mm * per_mm) / per_mm
+    eye = (per_mm * _MM_A_DEGREE) ** 1.5 * np.exp(-0.98 * (per_mm * _MM_A_DEGREE) ** 0.68)
+    seen = (disk * np.interp(per_mm, transfer.per_mm, transfer.share) * eye) ** 2
+    seen *= 2 * np.pi * per_mm * step
+    variance = seen @ (np.interp(per_mm, spectrum.per_mm, spectrum.power) * eye**2)
+    return float(seen.sum() / math.sqrt(variance)) if variance > 0 else math.nan
 
 
 def channel_outputs(images: np.ndarray, disk: Insert, pixel_mm: float) -> np.ndarray:
@@ -17,7 +40,7 @@ def channel_outputs(images: np.ndarray, disk: Insert, pixel_mm: float) -> np.nda
 
 
 def detectability(present: np.ndarray, absent: np.ndarray) -> float:
-    """d' = sqrt(dv^T K^-1 dv) from `(samples, channels)` outputs with and without the disk.
+    """Hotelling's d' = sqrt(dv^T K^-1 dv), from `(samples, channels)` with and without the disk.
 
     The two share their noise row by row, so dv is nearly exact. The inverse of a covariance from
     n samples is too large by (n - 1) / (n - channels - 2), which is undone.

@@ -1,6 +1,6 @@
 """A physicist's measures of a denoiser, on a water phantom that is scanned many times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,9 @@ import torch
 from ctqfm.defaults import DEFAULT_STRENGTH, QA_DOSES, QA_REPEATS
 from ctqfm.errors import require_between
 from ctqfm.flow import Model, denoise, load_model
+from ctqfm.flow.custom import Custom, Denoiser
 from ctqfm.noise import Spectrum
+from ctqfm.quality.floors import BLUR, ERASER, equal_blur, eraser
 from ctqfm.quality.observer import channel_outputs, detectability, resampled_detectability
 from ctqfm.quality.resolution import Transfer, task_transfer
 from ctqfm.quality.texture import noise_power_spectrum
@@ -52,32 +54,47 @@ class Measures:
 
 @dataclass(frozen=True)
 class Assessment:
-    """One kernel, dose and strength.
+    """One kernel, dose and denoiser.
 
     Attributes:
+        strength: the model's, or None for another denoiser.
+        denoiser: the other denoiser's name.
         detectability_ratio: denoised over noisy for each disk, with its 95% interval.
         pictures: one scan of the inserts, noisy and denoised.
     """
 
     kernel: str
     dose: float
-    strength: float
+    strength: float | None
     noisy: Measures
     denoised: Measures
     detectability_ratio: dict[float, tuple[float, float, float]]
     pictures: tuple[np.ndarray, np.ndarray]
+    denoiser: str | None = None
 
 
 def assess(
     *,
     doses: Sequence[float] = QA_DOSES,
-    strengths: Sequence[float] = (DEFAULT_STRENGTH,),
+    strengths: Sequence[float] | None = None,
     repeats: int = QA_REPEATS,
     model: Model | str | Path | None = None,
+    denoiser: Denoiser | Mapping[str, Denoiser] | None = None,
+    floors: bool = False,
     seed: int = 0,
     device: torch.device | str = "cpu",
 ) -> Iterator[Assessment]:
-    """Measure a model for each kernel, dose and strength. It is not told the noise level."""
+    """Measure a model for each kernel, dose and strength. It is not told the noise level.
+
+    Args:
+        strengths: by default the usual one, or none if there is a `denoiser`.
+        denoiser: your own, or several by name. Each scan is a stack of one slice.
+        floors: also measure a blur that leaves as much noise as the first, and the eraser.
+    """
+    others = dict(denoiser) if isinstance(denoiser, Mapping) else {"yours": denoiser}
+    customs = {name: Custom(each) for name, each in others.items() if each is not None}
+    if strengths is None:
+        strengths = [] if customs else [DEFAULT_STRENGTH]
     for dose in doses:
         require_between("dose", dose, 0.001, 100)
     for strength in strengths:
@@ -85,9 +102,17 @@ def assess(
     require_between("repeats", repeats, 8, 256)
     loaded = load_model(model, "qfm-ct")
 
-    def denoised(scans: np.ndarray, strength: float) -> np.ndarray:
+    def denoised(scans: np.ndarray, method: float | Custom) -> np.ndarray:
         hu = torch.from_numpy(scans).to(device)
-        return denoise(hu, PIXEL_MM, strength=strength, model=loaded).cpu().numpy()
+        if not isinstance(method, Custom):
+            return denoise(hu, PIXEL_MM, strength=method, model=loaded).cpu().numpy()
+        singles = hu.view(-1, 1, SIZE, SIZE)
+        return np.stack([method(each, PIXEL_MM).cpu() for each in singles]).reshape(scans.shape)
+
+    def floors_for(water: np.ndarray, noise_hu: float) -> list[tuple[str | None, float | Custom]]:
+        blur = equal_blur(noise_hu, lambda each: _patches(denoised(water, Custom(each))).std())
+        erasing = eraser(loaded, strengths[0] if strengths else DEFAULT_STRENGTH)
+        return [(BLUR, Custom(blur)), (ERASER, Custom(erasing))]
 
     for name, (kernel, full_dose_hu) in KERNELS.items():
         clean = np.stack([water_phantom(each, kernel) for each in ([], _SMALL + _EDGES, *_FAINT)])
@@ -97,9 +122,13 @@ def assess(
         for dose in doses:
             scans = clean[:, None] + np.float32(full_dose_hu / dose**0.5) * noise
             before, first_draws = _measure(scans, clean, seed)
-            for strength in strengths:
-                result = denoised(scans, strength)
+            methods: list[tuple[str | None, float | Custom]] = [(None, s) for s in strengths]
+            methods += customs.items()
+            for number, (label, method) in enumerate(methods):
+                result = denoised(scans, method)
                 after, draws = _measure(result, clean, seed)
+                if floors and not number:
+                    methods += floors_for(scans[0], after.noise_hu)
                 ratios = {
                     mm: _with_interval(
                         after.detectability[mm][0] / before.detectability[mm][0],
@@ -108,7 +137,8 @@ def assess(
                     for mm in draws
                 }
                 pictures = scans[1, 0].copy(), result[1, 0].copy()
-                yield Assessment(name, dose, strength, before, after, ratios, pictures)
+                strength = None if isinstance(method, Custom) else method
+                yield Assessment(name, dose, strength, before, after, ratios, pictures, label)
 
 
 def _measure(
@@ -121,11 +151,7 @@ def _measure(
     added = inserts.mean(0) - mean_water
     water_bias = float((mean_water - clean[0])[_within(Insert(160, 0), 1)].mean())
     error = added - (clean[1] - clean[0]) + water_bias
-    corners = range(SIZE // 2 - 3 * _PATCH // 2, SIZE // 2 + _PATCH // 2 + 1, _PATCH // 2)
-    noise = (water - mean_water) * (len(water) / (len(water) - 1)) ** 0.5
-    patches = np.concatenate(
-        [noise[:, top : top + _PATCH, left : left + _PATCH] for top in corners for left in corners]
-    )
+    patches = _patches(water)
     outputs = {
         disks[0].diameter_mm: _outputs(np.concatenate([images, water]), disks)
         for images, disks in zip(faint, _FAINT, strict=True)
@@ -140,6 +166,15 @@ def _measure(
         detectability={mm: _with_interval(detectability(*outputs[mm]), draws[mm]) for mm in draws},
     )
     return measures, draws
+
+
+def _patches(water: np.ndarray) -> np.ndarray:
+    """Squares of noise alone, from the middle of repeated scans."""
+    corners = range(SIZE // 2 - 3 * _PATCH // 2, SIZE // 2 + _PATCH // 2 + 1, _PATCH // 2)
+    noise = (water - water.mean(0)) * (len(water) / (len(water) - 1)) ** 0.5
+    return np.concatenate(
+        [noise[:, top : top + _PATCH, left : left + _PATCH] for top in corners for left in corners]
+    )
 
 
 def _outputs(images: np.ndarray, disks: list[Insert]) -> np.ndarray:

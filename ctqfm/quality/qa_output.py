@@ -1,21 +1,17 @@
-"""The physicist's measures as a table, as JSON, and as a page with their curves."""
+"""The simulated phantom's measures as a table, as JSON, and as a page with their curves."""
 
-import base64
-import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from ctqfm.quality.metrics import Window
 from ctqfm.quality.page import element, table, write_page
+from ctqfm.quality.plots import figures, picture, plot
 from ctqfm.quality.qa import Assessment, Measures
 
 FORMAT_VERSION = 1
-_SVG_METADATA = ("Creator", "Date", "Format", "Type")
 
 
 def qa_table(results: Sequence[Assessment]) -> list[list[str]]:
@@ -30,8 +26,9 @@ def _column(result: Assessment) -> dict[str, str]:
     def change(before: float, after: float, digits: int) -> str:
         return f"{before:.{digits}f} > {after:.{digits}f} ({after / before - 1:+.0%})"
 
+    method = result.denoiser or f"{result.strength:g}"
     return {
-        "Kernel, dose, strength": f"{result.kernel}, {100 * result.dose:g}%, {result.strength:g}",
+        "Kernel, dose, strength": f"{result.kernel}, {100 * result.dose:g}%, {method}",
         "Noise, HU": change(old.noise_hu, new.noise_hu, 1),
         "NPS mean frequency, 1/mm": change(old.mean_per_mm, new.mean_per_mm, 2),
         **{
@@ -53,8 +50,8 @@ def _column(result: Assessment) -> dict[str, str]:
     }
 
 
-def qa_json(results: Sequence[Assessment], model_hash: str) -> dict[str, Any]:
-    return {
+def qa_json(results: Sequence[Assessment], model_hash: str | None) -> dict[str, Any]:
+    content = {
         "format": FORMAT_VERSION,
         "model": model_hash,
         "results": [
@@ -62,6 +59,7 @@ def qa_json(results: Sequence[Assessment], model_hash: str) -> dict[str, Any]:
                 "kernel": result.kernel,
                 "dose": result.dose,
                 "strength": result.strength,
+                **({"denoiser": result.denoiser} if result.denoiser else {}),
                 "noisy": _measures(result.noisy),
                 "denoised": _measures(result.denoised),
                 "detectability_ratio": _intervals(result.detectability_ratio),
@@ -69,6 +67,16 @@ def qa_json(results: Sequence[Assessment], model_hash: str) -> dict[str, Any]:
             for result in results
         ],
     }
+    return finite_json(content)
+
+
+def finite_json(content: Any) -> Any:
+    """With None for what could not be measured, since JSON has no NaN."""
+    if isinstance(content, dict):
+        return {key: finite_json(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [finite_json(value) for value in content]
+    return None if isinstance(content, float) and not math.isfinite(content) else content
 
 
 def _measures(measures: Measures) -> dict[str, Any]:
@@ -81,7 +89,7 @@ def _measures(measures: Measures) -> dict[str, Any]:
         "ttf": [
             {
                 "contrast_hu": hu,
-                "half_per_mm": each.half_per_mm if math.isfinite(each.half_per_mm) else None,
+                "half_per_mm": each.half_per_mm,
                 "per_mm": each.per_mm[::4].tolist(),
                 "share": each.share[::4].tolist(),
             }
@@ -96,48 +104,22 @@ def _intervals(by_size: dict[float, tuple[float, float, float]]) -> list[dict[st
     return [dict(zip(keys, (mm, *values), strict=True)) for mm, values in by_size.items()]
 
 
-def write_qa_page(results: Sequence[Assessment], model_hash: str, path: Path) -> None:
-    body = [element("p", f"Model {model_hash[:16]}. Noisy > denoised; intervals are 95%.")]
+def write_qa_page(results: Sequence[Assessment], model_hash: str | None, path: Path) -> None:
+    model = f"Model {model_hash[:16]}. " if model_hash else ""
+    body = [element("p", f"{model}Noisy > denoised; intervals are 95%.")]
     body.append(table(qa_table(results)))
     for result in results:
         old, new = result.noisy, result.denoised
         spectra = {"noisy": old.spectrum, "denoised": new.spectrum}
         edges = {"noisy": old.transfer[900]} | {f"{hu:g} HU": t for hu, t in new.transfer.items()}
-        figures = {
-            "One scan, noisy and denoised, -160 to 240 HU": _picture(np.hstack(result.pictures)),
-            "Noise power spectrum": _plot(
+        drawn = {
+            "One scan, noisy and denoised, -160 to 240 HU": picture(np.hstack(result.pictures)),
+            "Noise power spectrum": plot(
                 {k: (s.per_mm, s.power) for k, s in spectra.items()}, "HU² mm²"
             ),
-            "Task transfer function": _plot(
+            "Task transfer function": plot(
                 {k: (t.per_mm, t.share) for k, t in edges.items()}, "Share of the contrast"
             ),
         }
-        body += [element("h2", next(iter(_column(result).values()))), '<div class="row">']
-        body += [f"<figure>{v}{element('figcaption', k)}</figure>" for k, v in figures.items()]
-        body.append("</div>")
+        body += [element("h2", next(iter(_column(result).values()))), figures(drawn)]
     write_page("ctqfm quality assurance", body, path)
-
-
-def _picture(hu: np.ndarray) -> str:
-    file = io.BytesIO()
-    Image.fromarray(np.rint(255 * Window.named("aapm").apply(hu)).astype(np.uint8)).save(
-        file, "PNG"
-    )
-    return f'<img alt="" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
-
-
-def _plot(curves: dict[str, tuple[np.ndarray, np.ndarray]], quantity: str) -> str:
-    """Inline SVG on white, which reads the same on the dark page and on paper."""
-    import matplotlib  # slow to import, and only the page needs it
-    from matplotlib.figure import Figure
-
-    figure = Figure((4.6, 2.9), layout="constrained")
-    axes = figure.subplots()
-    for name, (per_mm, values) in curves.items():
-        axes.plot(per_mm, values, label=name)
-    axes.set(xlabel="Cycles per mm", ylabel=quantity, xlim=(0, None), ylim=(0, None))
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
-    with matplotlib.rc_context({"svg.hashsalt": "ctqfm"}):
-        figure.savefig(file := io.StringIO(), format="svg", metadata=dict.fromkeys(_SVG_METADATA))
-    return "<svg" + file.getvalue().partition("<svg")[2]

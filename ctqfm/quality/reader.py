@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ctqfm.errors import InputError
 from ctqfm.filters import radial_frequency
+from ctqfm.quality.cylinder import robust_deviation
 from ctqfm.quality.lesions import Lesion, around, host_tissue, scatter
 
 FALSE_MARKS_PER_ML = 0.25
@@ -75,8 +76,7 @@ class Reader:
 
     def spread(self, kind: Lesion, hu: Tensor) -> float:
         """The standard deviation of the responses, by their quartiles, so that vessels add none."""
-        low, high = np.percentile(self._response(kind, hu)[self._host], [25, 75])
-        return float(high - low) / 1.349
+        return robust_deviation(self._response(kind, hu)[self._host])
 
     def share_found(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctqfm.simulation.inserts import Insert
 
-_REACH_MM = 8.0
+REACH_MM = 8.0
 _BINS_A_PIXEL = 5
 
 
@@ -31,17 +31,24 @@ def task_transfer(mean_hu: np.ndarray, insert: Insert, pixel_mm: float) -> Trans
 
     The insert must be at least 20 mm across, with 8 mm of background around it.
     """
-    step_mm = pixel_mm / _BINS_A_PIXEL
-    past_edge = insert.distance_mm(mean_hu.shape, pixel_mm) - insert.diameter_mm / 2
-    near = np.abs(past_edge) < _REACH_MM
-    bins = ((past_edge[near] + _REACH_MM) / step_mm).astype(int)
-    count, place, total = (np.bincount(bins, w) for w in (None, past_edge[near], mean_hu[near]))
-    grid, seen = np.arange(-_REACH_MM, _REACH_MM, step_mm), count > 0
+    past_edge_mm = insert.distance_mm(mean_hu.shape, pixel_mm) - insert.diameter_mm / 2
+    return edge_transfer(mean_hu, past_edge_mm, pixel_mm)
+
+
+def edge_transfer(
+    hu: np.ndarray, past_edge_mm: np.ndarray, pixel_mm: float, reach_mm: float = REACH_MM
+) -> Transfer:
+    """From any pixels and their distances past an edge. Those within `reach_mm` are used."""
+    step_mm, near = pixel_mm / _BINS_A_PIXEL, np.abs(past_edge_mm) < reach_mm
+    bins = ((past_edge_mm[near] + reach_mm) / step_mm).astype(int)
+    count, place, total = (np.bincount(bins, w) for w in (None, past_edge_mm[near], hu[near]))
+    grid, seen = np.arange(-reach_mm, reach_mm, step_mm), count > 0
     spread = np.diff(np.interp(grid, place[seen] / count[seen], total[seen] / count[seen]))
     # The outer half is faded out, where noise outweighs the edge.
-    spread *= np.sin(np.pi * np.minimum(1 - np.abs(grid[1:] - step_mm / 2) / _REACH_MM, 0.5)) ** 2
-    per_mm = np.fft.rfftfreq(1024, step_mm)
+    spread *= np.sin(np.pi * np.minimum(1 - np.abs(grid[1:] - step_mm / 2) / reach_mm, 0.5)) ** 2
+    length = max(1024, 2 * len(spread))
+    per_mm = np.fft.rfftfreq(length, step_mm)
     # Binning and differencing blur by a box each, and interpolating by two.
-    share = np.abs(np.fft.rfft(spread, 1024)) / np.sinc(per_mm * step_mm) ** 4
+    share = np.abs(np.fft.rfft(spread, length)) / np.sinc(per_mm * step_mm) ** 4
     kept = per_mm <= 0.75 / pixel_mm
-    return Transfer(per_mm[kept], share[kept] / share[0])
+    return Transfer(per_mm[kept], share[kept] / (share[0] or math.nan))

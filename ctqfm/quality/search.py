@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ctqfm.defaults import QA_TRIALS
 from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError, naming, require_between
 from ctqfm.flow.custom import Custom, Denoiser, one_size
@@ -48,7 +49,7 @@ def search_lesions(
     *,
     lesions: Sequence[Lesion] | None = None,
     noise: Callable[[np.random.Generator], Array] | None = None,
-    trials: int = 12,
+    trials: int = QA_TRIALS,
     seed: Seed = 0,
 ) -> dict[Lesion, dict[str, Findings]]:
     """Score each denoiser, and the noisy input, on the same lesions in the same noise.
@@ -100,3 +101,14 @@ def search_lesions(
         }
         for kind, rows, count in zip(kinds, found, counts, strict=True)
     }
+
+
+def search_table(results: Mapping[Lesion, Mapping[str, Findings]]) -> list[list[str]]:
+    """A row for each denoiser, under a heading."""
+    heading, rows = [""], {name: [name] for name in next(iter(results.values()))}
+    for lesion, findings in results.items():
+        heading += [f"{lesion}: found of {findings[INPUT].lesions}", "Gain, points"]
+        for name, each in findings.items():
+            gain = "" if name == INPUT else f"{each.gain:+z.1%}".replace("%", "")
+            rows[name] += [f"{each.found:z.0%}", gain]
+    return [heading, *rows.values()]

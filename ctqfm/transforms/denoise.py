@@ -1,5 +1,6 @@
 """Denoise with QFM."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,11 @@ from monai.transforms import Transform
 
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.flow import Model, load_model
+from ctqfm.flow.custom import Custom, Denoiser
 from ctqfm.flow.denoising import Qfm
+from ctqfm.flow.tensors import require_no_settings
 from ctqfm.slices import Image, PixelSize
-from ctqfm.transforms.layout import ForEachKey, Layout
+from ctqfm.transforms.layout import ForEachKey, Function, Layout
 
 
 class Denoise(Transform):
@@ -29,12 +32,20 @@ class Denoise(Transform):
         model: Model | str | Path | None = None,
         pixel_mm: PixelSize | None = None,
         spacing_mm: float | None = None,
+        denoiser: Denoiser | None = None,
     ) -> None:
-        self.qfm = Qfm(load_model(model, "qfm-ct"), strength, sigma_hu, schedule, neighbours)
+        self.on_slice: Function
+        if denoiser is None:
+            loaded = load_model(model, "qfm-ct")
+            self.on_slice = Qfm(loaded, strength, sigma_hu, schedule, neighbours)
+        else:
+            require_no_settings(strength, sigma_hu, schedule, model)
+            custom = Custom(denoiser)
+            self.on_slice = partial(custom.on_slice, reach=custom.reach if neighbours else 0)
         self.layout = Layout(pixel_mm, spacing_mm)
 
     def __call__(self, image: Image) -> Image:
-        return self.layout.apply(self.qfm, image)
+        return self.layout.apply(self.on_slice, image)
 
 
 class Denoised(ForEachKey):
