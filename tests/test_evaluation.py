@@ -7,9 +7,9 @@ import pytest
 import tifffile
 from PIL import Image
 from pydicom.data import get_testdata_file
+from scans import ct, save, series, small_scan
 from scipy import stats
 from scipy.ndimage import gaussian_filter
-from scans import ct, save, series, small_scan
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from ctqfm import evaluate

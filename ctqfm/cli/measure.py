@@ -106,7 +106,9 @@ def evaluate(
             "mean": {name: rows[-1][name] for name in SCORE_COLUMNS} if rows else None,
             "interval": intervals_of(rows[-1]) if rows else None,
             "series": [
-                {k: row[k] for k in ("series", "path", "images", *SCORE_COLUMNS)} | {"interval": intervals_of(row)} for row in series
+                {k: row[k] for k in ("series", "path", "images", *SCORE_COLUMNS)}
+                | {"interval": intervals_of(row)}
+                for row in series
             ],
             "images": [
                 {"path": pair.test.path, "reference": pair.reference.path}
@@ -117,7 +119,9 @@ def evaluate(
         print_json(content, found)
     elif rows:
         heading = f"window {chosen}\n{SCORE_HEADING}"
-        click.echo(heading if is_hu else re.sub(r"(RMSE|bias) HU", r"   \1", heading).replace(" HU", ""))
+        click.echo(
+            heading if is_hu else re.sub(r"(RMSE|bias) HU", r"   \1", heading).replace(" HU", "")
+        )
         for pair, row in zip(pairs, images, strict=True):
             click.echo(score_row(row, pair.test.path))
         for row in series if len(series) > 1 else ():

@@ -7,19 +7,19 @@ from pathlib import Path
 import torch
 
 from ctqfm.defaults import DEFAULT_WINDOW, PEAK_WINDOW, WINDOWS_HU
-from ctqfm.formats import MR_IMAGES
-from ctqfm.formats.dicom.header import DicomSource
-from ctqfm.formats.results import PlainImages
-from ctqfm.hounsfield import looks_like_ct
-from ctqfm.units import Units
 from ctqfm.engine.isolation import each_file
 from ctqfm.errors import InputError
+from ctqfm.formats import MR_IMAGES
+from ctqfm.formats.dicom.header import DicomSource
 from ctqfm.formats.pairing import pair_sources
+from ctqfm.formats.results import PlainImages
 from ctqfm.formats.search import Found, find_sources
 from ctqfm.formats.source import Source
+from ctqfm.hounsfield import looks_like_ct
 from ctqfm.jobs.scores import Row, Tally, figures, score_files
 from ctqfm.progress import Track, untracked
 from ctqfm.quality import Scores, Window
+from ctqfm.units import Units
 
 
 @dataclass(frozen=True)

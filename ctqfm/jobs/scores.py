@@ -20,7 +20,7 @@ from ctqfm.units import AIR_HU
 from ctqfm.workers import in_parallel
 
 Row = dict[str, Any]
-"""Has the keys of `TABLE_COLUMNS`. A figure that is not finite is None. Intervals may be missing."""
+"""Has the keys of `TABLE_COLUMNS`. A figure that is not finite is None. Ends may be missing."""
 
 
 def score_files(reference: Source, test: Source, windows: Sequence[Window]) -> list[Scores]:

@@ -50,7 +50,7 @@ def relative_detectability(reference: np.ndarray, test: np.ndarray, pixel_mm: fl
     A matched filter responds by r to the reference's plain soft tissue, and by t to the test's.
     A faint lesion fares as any other faint detail, so it is passed on with the gain
     g = cov(r, t) / var(r), and the ratio g sd(r) / sd(t) is the correlation of r and t. Where noise
-    is all there is, that is the square root of the share of the dose. It is NaN with no such tissue.
+    is all there is, that is the square root of the share of the dose. It is NaN with no tissue.
     """
     step = max(math.floor(_LESION_MM / 4 / pixel_mm), 1)
     fine = gaussian_filter(np.stack([reference, test]), _LESION_MM / 4 / pixel_mm, axes=(1, 2))

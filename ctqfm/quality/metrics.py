@@ -25,7 +25,7 @@ _AIR_TO_BONE_HU = (-1024.0, 1900.0)  # where ldct-benchmark takes RMSE and VIF, 
 class Window:
     """HU are clipped to [low, high] and mapped to [0, 1] before they are compared.
 
-    The window `peak` is for any units. It divides by the reference's largest size, and clips nothing.
+    The window `peak` is for any units. It divides by the reference's peak, and clips nothing.
     """
 
     name: str
@@ -184,7 +184,11 @@ def score_slice(
     rms = math.sqrt(np.square(first - second).mean(dtype=float))
     clipped = [hu.clip(*window.rmse_range_hu) for hu in (reference, test)]
     tissue = soft_tissue(reference) if is_hu else np.ones(reference.shape, bool)
-    seen = [hu.clip(*_AIR_TO_BONE_HU) for hu in (reference, test)] if is_hu else [255 * first, 255 * second]
+    seen = (
+        [hu.clip(*_AIR_TO_BONE_HU) for hu in (reference, test)]
+        if is_hu
+        else [255 * first, 255 * second]
+    )
     if window.name.startswith("ldct-"):
         seen.reverse()  # ldct-benchmark hands its images to VIF in this order
     size = math.sqrt(math.prod(pixel_mm)) if is_hu and pixel_mm else None
