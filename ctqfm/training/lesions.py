@@ -24,10 +24,10 @@ _SPECK_OVER_NOISE, _SPECK_LOSS = (3.2, 7.0), 1.7
 # By radius in mm, the share of its contrast that the network must keep of a lesion of 25 HU or
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
-_DEEP_IN_NOISE = 0.16
+_DEEP_IN_NOISE = 0.11
 # By radius in mm, the contrast over the noise of its mean at which a lesion begins to stand out.
 # Small peaks of noise are many, so a lower figure would have them kept as false specks.
-_STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (5.2, 4.4, 3.4, 2.8, 2.4))
+_STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (6.0, 5.2, 3.6, 2.8, 2.4))
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,9 @@ def random_lesions(
 
     middle = (..., slice(side // 2, side // 2 + 1), slice(side // 2, side // 2 + 1))
     host_hu, noise_hu, room = host_hu[middle], noise_hu[middle], room[middle]
-    faint = (uniform() < _FAINT_SHARE) & ((host_hu - 50).abs() < 200)
-    speck = (uniform() < _SPECK_SHARE) & ~faint
+    in_tissue = (host_hu - 50).abs() < 200
+    faint = (uniform() < _FAINT_SHARE) & in_tissue
+    speck = (uniform() < _SPECK_SHARE) & in_tissue & ~faint
     edged = (uniform() < _EDGED_SHARE) & ~faint & ~speck
     radius_mm = torch.where(edged, spread(*_EDGED_RADIUS_MM), spread(*_RADIUS_MM))
     radius_mm = torch.where(speck, spread(*_SPECK_RADIUS_MM), radius_mm)

@@ -13,7 +13,7 @@ from ctqfm.training.lesions import RINGS, Lesions, in_cells
 
 # Each weight buys its property with squared error. At 12, the contrast's kept 4 points more of
 # a faint lesion than at 3, for 0.15 dB and a coarser texture.
-_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 35.0, 2.5, 12.0
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 25.0, 2.5, 12.0
 # In units of the noise: how little detail is flat, and how large an error is a speck.
 _FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
 _SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint lesions
