@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -46,3 +47,19 @@ def ctqfm(capsys):
         return Result(run([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A DICOM node that is ready to start, and a receiver that is up."""
+    from nodes import Site, pipeline_with_neighbours
+
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
+    site = Site(tmp_path, pipeline_with_neighbours(tmp_path))
+    site.archive.start()
+    yield site
+    site.kill()
+    site.archive.stop()
+    print(site.log)
+    assert "Traceback" not in site.log

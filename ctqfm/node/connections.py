@@ -21,7 +21,14 @@ class Connection:
         self._socket.settimeout(SILENCE_S)
         # Each image ends in a small packet, which would wait 40 ms for an acknowledgement.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        transport.recv = self.read
+        transport.recv, send = self.read, transport.send
+        transport.send = lambda data: send(memoryview(data))  # it copies what is left at each step
+        if association.is_requestor:
+            # On a busy machine, pynetdicom's polling thread can take the answer that a C-STORE
+            # is waiting for, and throw it away.
+            messages: Any = association.dimse
+            take = messages.get_msg
+            messages.get_msg = lambda block: take(block) if block else (None, None)
 
     def read(self, count: int) -> bytearray:
         if count > MOST_PDU_BYTES:

@@ -44,7 +44,7 @@ class Processor:
 
     def __init__(self, pipeline: Pipeline, device: str | None) -> None:
         stages = tuple(replace(stage, windows=()) for stage in pipeline.stages)
-        arithmetic = Arithmetic.choose(device, projects=any(s.step.projects for s in stages))
+        arithmetic = Arithmetic.choose(device)
         self._plan = Plan.of(replace(pipeline, stages=stages), Path(), Path(), arithmetic)
         self._select = pipeline.select
         self._derivations = [d for stage in self._plan.stages for d in stage.step.derivations("HU")]

@@ -6,7 +6,7 @@ already has. A receipt holds only hashes, and outlives the images.
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -95,6 +95,7 @@ class Parcel:
     Attributes:
         held: the images that it was made from.
         left_out: how many results the receiver has in a version that could not be made again.
+        is_repeat: whether each of the images has had a result delivered before, in any edition.
         answered: the versions that the receiver has taken since the node started.
     """
 
@@ -103,6 +104,7 @@ class Parcel:
     held: frozenset[str]
     receipts: dict[str, Receipt]
     left_out: int = 0
+    is_repeat: bool = False
     answered: set[str] = field(default_factory=set)
 
     def record(self, *, is_delivered: bool) -> None:
@@ -135,7 +137,10 @@ def pack(held: frozenset[str], make: Make, folder: Path) -> Parcel:
         return sum(r.image in parcel.receipts[r.series].sent for r in made), parcel.edition
 
     fitted = (_as_first_sent(each, make) for each in sorted(editions, key=shared, reverse=True))
-    return next(filter(None, fitted), new)
+    sent = (s for each in editions for r in each.receipts.values() for s in r.sent.values())
+    known = {each.instance for each in sent if each.is_delivered}
+    is_repeat = bool(made) and all(result.instance in known for result in made)
+    return replace(next(filter(None, fitted), new), is_repeat=is_repeat)
 
 
 def _as_first_sent(parcel: Parcel, make: Make) -> Parcel | None:
@@ -160,5 +165,4 @@ def _as_first_sent(parcel: Parcel, make: Make) -> Parcel | None:
                     return None
                 continue
         results.append(result)
-    left_out = len(earlier) - len(results)
-    return Parcel(parcel.edition, results, parcel.held, parcel.receipts, left_out)
+    return replace(parcel, results=results, left_out=len(earlier) - len(results))

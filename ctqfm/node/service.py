@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from typing import NoReturn
 
 from pynetdicom import AE, _config
@@ -23,6 +23,9 @@ from ctqfm.node.spool import Spool
 from ctqfm.version import VERSION
 
 _RETRY_FAILED_S = 3600.0
+# A PACS that forwards a study whenever it gets an image would answer each delivery with the series.
+# More repeats let such a loop go on longer, and fewer get in the way of someone who is testing.
+_MOST_REPEATS, _REPEATS_WITHIN_S = 3, 86_400.0
 _DECODED_AT_ONCE = 2  # a small compressed object can take a gigabyte
 _log = logging.getLogger("ctqfm.node")
 
@@ -32,8 +35,9 @@ class Node:
 
     def __init__(self, pipeline: Pipeline, settings: Settings, device: str | None) -> None:
         os.umask(0o077)
-        # pynetdicom's own log quotes headers.
         _config.LOG_HANDLER_LEVEL = "none"
+        for library in ("pydicom", "pynetdicom"):
+            logging.getLogger(library).propagate = False  # their logs quote headers
         threading.excepthook = lambda failure: _log.warning(
             "a connection ended on a message that cannot be read (%s)", failure.exc_type.__name__
         )
@@ -45,6 +49,7 @@ class Node:
         entity.acse_timeout = entity.connection_timeout = GREETING_S
         entity.network_timeout = SILENCE_S
         self._settings, self._schedule = settings, Schedule()
+        self._repeats: deque[tuple[str, float]] = deque(maxlen=10_000)
         self._decoding = threading.Semaphore(_DECODED_AT_ONCE)
         self._processor = processor = Processor(pipeline, device)
         self._sender = Sender(entity, settings)
@@ -129,7 +134,14 @@ class Node:
     def _send(self, job: Job) -> None:
         done = job.processed
         assert done
+        if is_repeat := done.parcel.is_repeat and done.parcel.results:
+            since = time.monotonic() - _REPEATS_WITHIN_S
+            if sum(s == job.series and at > since for s, at in self._repeats) >= _MOST_REPEATS:
+                _tell(job, "it keeps coming back, as in a loop, and is held until the next start")
+                return
         self._sender.deliver(done.parcel)
+        if is_repeat:
+            self._repeats.append((job.series, time.monotonic()))
         self._spool.clear(job.series, keep=done.failed)
         job.processed = job.problem = None
         _tell(job, f"{len(done.parcel.results)} results delivered")

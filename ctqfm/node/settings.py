@@ -100,10 +100,10 @@ class Tls:
             context = ssl.create_default_context(purpose, cafile=self.authority)
             if self.certificate:
                 context.load_cert_chain(self.certificate, self.key, password="")
-        except OSError as error:
+        except ssl.SSLError as error:
             raise UsageError(
-                f"cannot use the TLS files ({error.strerror}); they must be PEM, and the key must "
-                "be the certificate's and have no passphrase"
+                "cannot use the TLS files: they must be PEM, and the key must be the "
+                "certificate's and have no passphrase"
             ) from error
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         if self.authority:
