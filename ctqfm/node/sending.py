@@ -62,8 +62,10 @@ class Sender:
         association.dimse_timeout = SILENCE_S + result.path.stat().st_size / _SLOWEST_BYTES_PER_S
         try:
             status = association.send_c_store(image).get("Status")
-        except RuntimeError:
+        except RuntimeError:  # the association has ended
             status = None
+        except ValueError:
+            return "a header that cannot be put in the only encoding that it accepts"
         if status is None:
             raise ConnectionError("the connection broke")
         if status != _HAS_IT_ALREADY and code_to_category(status) not in ("Success", "Warning"):
