@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 from scans import ct, rms, save, series, small_scan
+from scipy.ndimage import binary_fill_holes
 
 from ctqfm import InputError, denoise, load_model, reduce_dose
 from ctqfm.flow.model import Design
+from ctqfm.simulation.objects import random_object
 from ctqfm.training import TrainingConfig, train
 from ctqfm.training.bank import Bank
 from ctqfm.training.cases import draw_cases, find_cases, split_by_patient
@@ -190,3 +192,12 @@ def test_volumes_are_trained_on_and_the_validation_patients_can_be_named(routine
     assert b"SECRET" not in (tmp_path / "m").read_bytes()
     with pytest.raises(InputError, match="has no nobody"):
         train(dataclasses.replace(TINY, validation_patients=("nobody",)), routine, tmp_path / "n")
+
+
+def test_generated_objects_are_solids_in_air_and_only_for_the_ct_prior():
+    images = [random_object(np.random.default_rng(seed)) for seed in range(12)]
+    assert all(hu.min() == pytest.approx(-1000, abs=0.1) == hu[0, 0] for hu in images)
+    assert all(-500 < np.median(hu[hu > -900]) < 800 for hu in images)
+    assert sum((binary_fill_holes(hu > -800) & (hu < -950)).any() for hu in images) > 6
+    with pytest.raises(InputError, match="prior-ct"):
+        TrainingConfig(generated_share=0.2)

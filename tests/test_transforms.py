@@ -63,7 +63,7 @@ def test_a_folder_that_is_not_one_stack_is_refused(tmp_path):
 @pytest.mark.parametrize("channel", [False, True])
 @pytest.mark.parametrize("part", ["", "0.dcm"], ids=["series", "file"])
 def test_transforms_give_what_the_commands_give(ctqfm, tmp_path, channel, part):
-    ctqfm("denoise", oblong_series(tmp_path / "in"), "-o", tmp_path / "out")
+    ctqfm("denoise", oblong_series(tmp_path / "in") / part, "-o", tmp_path / "out" / part)
     load = LoadCT(ensure_channel_first=channel)
     image, written = load(tmp_path / "in" / part), load(tmp_path / "out" / part)
     with on_one_thread():  # as the command runs each slice, so that bfloat16 rounds alike

@@ -25,6 +25,7 @@ MAX_SIGMA_HU = 2000.0
 # Peaks of noise that are higher than both could pass for calcifications. Lower limits would hide
 # real ones that a reader can just make out.
 _MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
+_THIN_MM = (1.25, 2.5)  # farther apart, the neighbours' mean would dim a 6 mm lesion
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
 
@@ -101,9 +102,10 @@ class Qfm:
             differences = resample(around.differences, shape)
             around = replace(around, differences=differences, spacing_mm=spacing_mm)
 
-        # The share `left` of the noise stays on purpose, so that the result looks like CT. It is
-        # nearly the blend's noise and not the slice's, and of its peaks only `left` cubed stays.
+        # The share `left` of the noise stays on purpose, so that the result looks like CT. In thin
+        # runs it is the blend's noise and not the slice's. Of its peaks only `left` cubed stays.
         left = 1 - self.strength
+        toward_mean = left * _thinness(float(around.spacing_mm)) if around else 0
         highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
 
         def velocity(x: Tensor, t: float) -> Tensor:
@@ -111,7 +113,7 @@ class Qfm:
             now = around
             if around and t < path[0]:
                 now = replace(around, differences=around.differences * (t / path[0]))
-            noise = unit_noise(network, x, t * sigma_max, *texture, now, left)
+            noise = unit_noise(network, x, t * sigma_max, *texture, now, toward_mean)
             peaks = F.softshrink(noise, highest)
             return noise.add(peaks, alpha=left * (1 + left)).mul_(sigma_max)
 
@@ -144,6 +146,12 @@ def neighbours_of(
         own.new_tensor([noise_correlation(series, index)]),
         own.new_tensor([series.spacing.mm]),
     )
+
+
+def _thinness(spacing_mm: float) -> float:
+    """1 for a thin run, falling to 0 for a thick one."""
+    thin, thick = _THIN_MM
+    return min(max((thick - spacing_mm) / (thick - thin), 0), 1)
 
 
 def _working_shape(shape: torch.Size, pixel_mm: tuple[float, float], per_mm: float) -> list[int]:
