@@ -16,11 +16,15 @@ import pydicom
 from common import data, table
 from selenium.webdriver import Keys
 
+from ctqfm.viewer.inputs import find_series
+from ctqfm.viewer.shown import Shown
+from ctqfm.viewer.structure import find_structure
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browsing import Viewer, chromium
 from scans import hu_of, process
 
-COUNT, SHAPE, CHECKED = 1000, (512, 512), 25
+COUNT, SHAPE, CHECKED, TRIALS = 1000, (512, 512), 25, 20
 
 
 def repeat(source, folder):
@@ -73,6 +77,23 @@ def measure(browser, name, *folders):
     return name, *(f"{each:.2f}" for each in seconds), f"{peak_gb:.2f}", f"{wrong} of {CHECKED}"
 
 
+def lesions_ranked_first(output, mm, hu):
+    """How often a disk that one slice lost from its soft tissue makes it the report's first."""
+    (shown,) = map(Shown, find_series(output).series)
+    cuts = [shown.cut(index).layers for index in range(len(shown))]
+
+    def height(before, after):
+        return find_structure(before - after, np.maximum(before, after) > -900).height
+
+    highest, rng, found = max(height(**cut) for cut in cuts), np.random.default_rng(0), 0
+    for cut in rng.choice(cuts, TRIALS):
+        centre = rng.choice(np.argwhere(abs(cut["after"] - 40) < 60))
+        pixels = np.linalg.norm(np.stack(np.indices(SHAPE), -1) - centre, axis=-1)
+        lesion = hu * (pixels * shown.described()["mm"][1] <= mm / 2)
+        found += height(cut["before"] + lesion, cut["after"]) > highest
+    return f"{mm} mm, {hu} HU", f"{found} of {TRIALS}"
+
+
 with tempfile.TemporaryDirectory() as scratch, chromium() as chrome:
     top, noisy = Path(scratch), data("ct/low-dose-series")
     denoise = [sys.executable, "-m", "ctqfm", "denoise", noisy, "-o", top / "denoised"]
@@ -92,4 +113,8 @@ with tempfile.TemporaryDirectory() as scratch, chromium() as chrome:
             "Wrong readouts",
         ],
         [measure(chrome, "One series", before), measure(chrome, "Two", before, after)],
+    )
+    table(
+        ["Lesion lost from one of 32 slices", "The report opens on it"],
+        [lesions_ranked_first(top / "denoised", *each) for each in ((2, 100), (6, 15), (6, 5))],
     )

@@ -8,14 +8,15 @@ import numpy as np
 import pydicom
 import pytest
 from browsing import PHONE, Viewer, chromium
-from scans import abdomen, ct, hu_of, save, series, small_scan, water
+from scans import abdomen, ct, hu_of, rms, save, series, small_scan, water
 from selenium.webdriver import Keys
 
 from ctqfm.physics.mri import to_kspace
 from ctqfm.posterior.conversion import to_tensor
 from ctqfm.viewer import report
 from ctqfm.viewer.inputs import find_series
-from ctqfm.viewer.survey import Candidate
+from ctqfm.viewer.shown import Shown
+from ctqfm.viewer.survey import Candidate, survey
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 SHAPE = (96, 96)
@@ -52,8 +53,10 @@ def test_the_report_shows_the_files_own_values_under_their_own_numbers(ctqfm, br
     viewer.hover(viewer.spot((48, 48), SHAPE))
     noise = re.search(r"estimated noise (\S+) HU", viewer.texts(".corner output")[0])
     assert float(noise[1]) == pytest.approx(25, rel=0.3)
-    labels = viewer.run("return [...document.querySelectorAll('svg text')].map(e => e.textContent)")
-    assert {"Image", "119", "121", "Removed, RMS (HU)"} <= {each.strip() for each in labels}
+    assert viewer["img"].get_attribute("alt") == "Removed, RMS (HU) by image"
+    (listed,) = find_series(tmp_path / "in_denoised").series
+    plotted = survey(Candidate(listed), Shown(listed))[-1]
+    assert (plotted.number, plotted.rms) == (121, pytest.approx(rms(before - after)))
     assert "ctqfm view OUTPUT" in viewer.texts("code")
 
 
@@ -73,7 +76,7 @@ def test_it_opens_on_a_lesion_that_was_removed(browser, tmp_path, monkeypatch):
     assert 2 <= len(series["cuts"]) < 10
 
 
-@pytest.mark.parametrize("kind", ["DICOM", "volume"])
+@pytest.mark.parametrize("kind", ["DICOM", "volume", "array"])
 def test_an_evaluation_opens_on_its_worst_image_and_scores_each(ctqfm, browser, tmp_path, kind):
     clean = np.stack([np.rint(water())] * 9)
     noisy = np.stack([small_scan(i, sigma_hu=60 if i == 6 else 20) for i in range(9)])
@@ -81,17 +84,21 @@ def test_an_evaluation_opens_on_its_worst_image_and_scores_each(ctqfm, browser, 
         (tmp_path / side).mkdir()
         if kind == "volume":
             nib.save(nib.Nifti1Image(stack.T, np.diag([-1, -1, 1, 1])), tmp_path / side / "v.nii")
+        if kind == "array":
+            np.save(tmp_path / side / "v.npy", (stack + 1000) * 1e-7)
         for index, hu in enumerate(stack if kind == "DICOM" else ()):
             save(ct(hu, index), tmp_path / side / f"{index}")
     page = tmp_path / "r.html"
     assert ctqfm("evaluate", tmp_path / "a", tmp_path / "b", "--report", page).status == 0
     error = (noisy[6].clip(-160, 240) - clean[6].clip(-160, 240)) / 400
+    error = (noisy[6] - clean[6]) / 1000 if kind == "array" else error
     psnr = f"{-10 * np.log10(np.square(error).mean()):.2f}"
     viewer = Viewer(browser, page.as_uri(), PHONE)
     assert re.search("(Image|Slice) 7 ", viewer.place) and psnr in viewer["#note"].text
-    assert "PSNR (dB)" in viewer["svg"].get_property("textContent")
+    assert viewer["img"].get_attribute("alt").startswith("PSNR (dB) by ")
     rows = viewer.texts(".table:nth-last-of-type(2) tr")[1:]
-    assert kind == "volume" or (len(rows) == 9 and " 7\t" in rows[0] and psnr in rows[0])
+    assert ("HU" in viewer["body"].text) == (kind != "array") and "VIF" in viewer.texts("th")
+    assert kind != "DICOM" or (len(rows) == 9 and " 7\t" in rows[0] and psnr in rows[0])
     # On a phone nothing is wider than the screen, and no number is broken.
     assert viewer.run("return document.documentElement.scrollWidth") == PHONE[0]
     broken = """return [...document.querySelectorAll("td")].filter((cell) => {
@@ -129,7 +136,7 @@ def test_a_large_run_gives_a_small_page_with_keys_and_no_patient_or_path(ctqfm, 
     text = page.read_text("utf-8")
     assert len(text) < 5.2e6 and len(held(page)) == 6 and "from 6 of 8 series" in text
     uid = pydicom.dcmread(source / "Secret0/0.dcm").SeriesInstanceUID
-    assert not any(word in text for word in ("Secret", uid, "src=", "https:"))
+    assert not any(word in text for word in ("Secret", uid, "http:", "https:"))
     listed = find_series(tmp_path / "Secret in_denoised").series
     assert len(listed) == 8 and all(f"<td>{each.key} " in text for each in listed)
     assert [each.key for each in find_series(source).series] == [each.key for each in listed]

@@ -270,7 +270,7 @@ def test_back_returns_to_the_series_as_it_was_left(viewer, hu, files):
     navigate(viewer.browser.back)
     navigate(viewer.browser.refresh)
     is_first()
-    viewer.press("]")
+    viewer.press("]", "[", Keys.DOWN, "c", "]")  # with no wait between them
     is_second()
 
 
@@ -377,9 +377,11 @@ def test_a_damaged_or_unpaired_slice_is_named_and_the_rest_go_on(view, tmp_path)
     damaged = tmp_path / hostile / "0.dcm"
     damaged.write_bytes(damaged.read_bytes()[:-999])
     viewer.press(Keys.UP)
-    assert str(damaged) in viewer["#note"].text and not viewer["canvas"].is_displayed()
-    viewer.press(Keys.END)
-    assert "no image that pairs" in viewer["#note"].text and viewer["canvas"].is_displayed()
+    assert str(damaged) in viewer["#note"].text and not viewer[".corner"].is_displayed()
+    assert viewer.colour(spot := viewer.spot((48, 48), (96, 96))) == [0, 0, 0]
+    for _ in range(2):
+        viewer.wheel(spot, 120)
+    assert "no image that pairs" in viewer["#note"].text and viewer[".corner"].is_displayed()
     assert viewer.texts(".corner output") == ["no image"] * 2
     viewer.press("c")
     assert viewer["#note"].text.startswith("2 of the slices")

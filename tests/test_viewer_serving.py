@@ -183,4 +183,4 @@ def test_every_kind_of_image_opens(tmp_path):
     assert found["frames.dcm"].name(2) == "Frame 3 · S 2 mm"
     assert found["v.nii.gz"].name(2) == "Slice 3 · I 4 mm"
     assert np.array_equal(found["v.nii.gz"].cut(2).layers["before"], stack[0])
-    assert found["v.nii.gz"].in_hu and not found["mr.dcm"].in_hu
+    assert [name for name, each in found.items() if not each.in_hu] == ["mr.dcm"]

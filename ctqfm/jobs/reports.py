@@ -12,7 +12,7 @@ from ctqfm.engine.plan import Plan
 from ctqfm.engine.record import Record
 from ctqfm.formats.search import Found
 from ctqfm.formats.source import Source
-from ctqfm.jobs.scores import Row
+from ctqfm.jobs.scores import Row, intervals_of
 from ctqfm.quality import Window
 from ctqfm.quality.page import element, table
 from ctqfm.viewer import words
@@ -21,7 +21,14 @@ from ctqfm.viewer.listing import Listed, Opened, Pairing, image_number, list_ser
 from ctqfm.viewer.report import MAX_ROWS, write_report
 from ctqfm.viewer.survey import Candidate
 
-_HEADINGS = {"psnr_db": "PSNR dB", "rmse_hu": "RMSE HU", "bias_hu": "Bias HU"}
+_HEADINGS = {
+    "psnr_db": "PSNR dB",
+    "ssim": "SSIM",
+    "rmse_hu": "RMSE",
+    "bias_hu": "Bias",
+    "vif": "VIF",
+    "detectability": "d' over the reference's",
+}
 _MOST_FINDINGS = 8
 
 
@@ -69,7 +76,7 @@ def write_comparison_report(
     """`references` is each test image's. `rows` begins with their scores, in the same order."""
     tests = {reference: test for test, reference in references.items()}
     scores = dict(zip(references.values(), rows, strict=False))
-    window = Window.named(rows[0]["window"])
+    window, in_hu = Window.named(rows[0]["window"]), next(iter(tests)).format.units == "HU"
 
     def opens(reference: Source) -> Opened:
         before, after = (each.format.open(each) for each in (reference, tests[reference]))
@@ -85,11 +92,11 @@ def write_comparison_report(
         for file in sorted(scores, key=lambda file: psnr_db.get(file, math.inf))
     ]
     notes = [
-        *_scores("Scores", "Series", means[-1:] + means[:-1]),
-        *_scores("Scores by image, the worst first", "Series and image", images),
+        *_scores("Scores", "Series", means[-1:] + means[:-1], in_hu),
+        *_scores("Scores by image, the worst first", "Series and image", images, in_hu),
         *_counts(found, len(references)),
     ]
-    candidates = [Candidate(each, psnr_db, (window.low_hu, window.high_hu)) for each in series]
+    candidates = [Candidate(each, psnr_db, window) for each in series]
     write_report("ctqfm evaluation", candidates, "ctqfm view REFERENCE TEST", notes, path)
 
 
@@ -123,19 +130,28 @@ def _of_run(listed: Listed, stage: Stage, record: Record, shows_noise: bool) -> 
     return Candidate(listed, psnr_db, None, findings, is_doubtful, shows_noise)
 
 
-def _scores(title: str, label: str, rows: Sequence[tuple[object, Row]]) -> list[str]:
+def _scores(
+    title: str, label: str, rows: Sequence[tuple[object, Row]], in_hu: bool = True
+) -> list[str]:
+    known = [key for key in SCORE_COLUMNS if any(row.get(key) is not None for _, row in rows)]
+    names = [_HEADINGS[key] + " HU" * (in_hu and key.endswith("_hu")) for key in known]
     lines = [
-        [name, row["images"], row["window"]]
-        + [
-            "" if row[key] is None else f"{row[key]:.{2 if key in _HEADINGS else 4}f}"
-            for key in SCORE_COLUMNS
-        ]
+        [name, row["images"], row["window"], *(_score(row, key) for key in known)]
         for name, row in rows[:MAX_ROWS]
     ]
-    heading = [label, "Images", "Window", *(_HEADINGS.get(k, k.upper()) for k in SCORE_COLUMNS)]
-    omitted = element("p", f"{len(rows) - MAX_ROWS} more rows are left out. The CSV table has all.")
-    parts = [element("h2", title), table([heading, *lines]), omitted * (len(rows) > MAX_ROWS)]
+    parts = [element("h2", title), table([[label, "Images", "Window", *names], *lines])]
+    if any(any(intervals_of(row).values()) for _, row in rows):
+        parts.append(element("p", "In brackets are the 95% intervals of the means."))
+    if len(rows) > MAX_ROWS:
+        parts.append(element("p", f"{len(rows) - MAX_ROWS} more rows are left out."))
     return parts if rows else []
+
+
+def _score(row: Row, key: str) -> str:
+    if row.get(key) is None:
+        return ""
+    ends = intervals_of(row)[key]
+    return f"{row[key]:#.4g}" + (" ({:#.4g} to {:#.4g})".format(*ends) if ends else "")
 
 
 def _counts(found: Found, done: int) -> list[str]:

@@ -7,14 +7,14 @@ from typing import Any
 
 from ctqfm.engine.plan import spread_beside
 from ctqfm.errors import InputError
-from ctqfm.formats.arrays import read_images
 from ctqfm.formats.dicom import Dicom
-from ctqfm.formats.format import Format, Reader
-from ctqfm.formats.photos import Photos
+from ctqfm.formats.results import PlainImages
 from ctqfm.formats.search import Found, find_sources
 from ctqfm.formats.source import SPREAD_STEP, Source
 from ctqfm.formats.volumes import Volumes
+from ctqfm.hounsfield import looks_like_ct
 from ctqfm.progress import Track
+from ctqfm.units import AIR_HU
 from ctqfm.viewer.listing import Opened
 
 
@@ -28,32 +28,24 @@ class _CtOrMr(Dicom):
         return as_ct
 
 
-@dataclass(frozen=True)
-class _Arrays(Format):
-    name = "an array"
-    units = "grey levels"
-    suffixes = (".npy", ".h5")
-
-    def open(self, source: Source) -> Reader:
-        return read_images(source.path)
-
-    def write(self, *_: Any) -> None:
-        raise NotImplementedError
-
-
 def find_images(root: Path, track: Track, ignore: Callable[[Path], bool] | None = None) -> Found:
-    formats = (_CtOrMr("HU"), Volumes("HU"), _Arrays(), Photos())
+    formats = (_CtOrMr("HU"), Volumes("HU"), PlainImages("grey levels"))
     return replace(find_sources(root, formats, ignore=ignore, track=track), wanted="viewable")
 
 
 def open_source(source: Source) -> tuple[Source, Opened]:
     """With the source as it turned out to be, since a volume's values may not be HU."""
     try:
-        return source, Opened(source.format.units, source.format.open(source))
+        reader = source.format.open(source)
     except InputError:
         if source.format != Volumes("HU"):
             raise
         return open_source(replace(source, format=Volumes("MR magnitude")))
+    if isinstance(source.format, PlainImages):
+        middle = reader.slice(len(reader) // 2).values
+        if middle.min() < AIR_HU / 2 and looks_like_ct(middle):
+            return source, Opened("HU", reader)
+    return source, Opened(source.format.units, reader)
 
 
 def open_alone(found: Found, file: Source) -> Opened:

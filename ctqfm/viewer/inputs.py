@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from ctqfm.errors import InputError
 from ctqfm.formats.pairing import pair_sources
 from ctqfm.formats.search import Found
 from ctqfm.formats.source import Source
@@ -41,9 +40,9 @@ def _compared(befores: Found, afters: Found) -> Offer:
         source, opened = open_source(file)
         if (after := after_of.get(file)) is None:
             return opened._replace(note=f"{afters.root} has no image that pairs with this one.")
-        if type(after.format) is not type(source.format):
-            raise InputError(f"it is {source.format.name}, and {after.path} {after.format.name}")
-        return with_own_spread(with_result(opened, source, after.path), source, afters, after)
+        # Two volumes must be cut into slices alike.
+        kind = source if type(after.format) is type(source.format) else after
+        return with_own_spread(with_result(opened, kind, after.path), kind, afters, after)
 
     both = (each for each in befores.sources if each.series in paired)
     series = [

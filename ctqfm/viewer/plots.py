@@ -1,29 +1,49 @@
-"""A figure of each slice, plotted along its series."""
+"""Each slice's figures, plotted along its series."""
 
-import io
 from collections.abc import Collection, Sequence
+from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+import numpy as np
 
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+from ctqfm.quality import plots
+from ctqfm.viewer.survey import Figures
+
+_MOST_DOTS = 64
 
 
-def along_series(
-    numbers: Sequence[int], values: Sequence[float], held: Collection[int], noun: str, quantity: str
+def along_series(figures: Sequence[Figures], series: dict[str, Any]) -> str:
+    """A row of plots, as markup. `series` is as the page holds it."""
+    name, unit = series["words"]["difference"], series["unit"] and f" ({series['unit']})"
+    curves = {
+        "Each image's score.": ("PSNR (dB)", [each.psnr_db for each in figures]),
+        "Over the whole image, from the files. Look at any jump.": (
+            f"{name}, RMS{unit}",
+            [each.rms for each in figures],
+        ),
+        f"The highest spot in the image “{name}”, over the noise around it. Noise alone reaches "
+        "about 5, and streaks 10.": ("Structure", [each.structure.height for each in figures]),
+    }
+    numbers = [each.number for each in figures]
+    drawn = {
+        caption: _plot(numbers, values, series["cuts"], series["noun"], quantity)
+        for caption, (quantity, values) in curves.items()
+        if np.isfinite(values).any()
+    }
+    return plots.figures(drawn)
+
+
+def _plot(
+    numbers: list[int], values: list[float], held: Collection[int], noun: str, quantity: str
 ) -> str:
-    """Inline SVG on white, for screen and paper. The slices at the indices `held` are ringed."""
-    figure = Figure((4.6, 2.6), layout="constrained")
+    """The slices at the indices `held` are ringed."""
+    figure = plots.new_figure(4.6, 2.6)
     axes = figure.subplots()
-    axes.plot(numbers, values, marker="." if len(values) <= 64 else None, linewidth=1)
+    axes.plot(numbers, values, marker="." if len(values) <= _MOST_DOTS else None, linewidth=1)
     rings = [numbers[index] for index in held], [values[index] for index in held]
     axes.plot(*rings, "o", fillstyle="none", color="C3", label="in this report")
     axes.set(xlabel=noun, ylabel=quantity)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.locator_params("x", nbins=6, integer=True)
     axes.ticklabel_format(useOffset=False)
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper right", frameon=False, fontsize="small")
-    with matplotlib.rc_context({"svg.hashsalt": "ctqfm", "svg.fonttype": "none"}):
-        figure.savefig(file := io.StringIO(), format="svg", metadata=_NO_METADATA)
-    return "<svg" + file.getvalue().partition("<svg")[2]
+    return plots.embedded(figure, f"{quantity} by {noun.lower()}")

@@ -22,9 +22,9 @@ from ctqfm.viewer.shown import Shown
 from ctqfm.viewer.survey import STRUCTURE, Candidate, Figures, ranked, survey
 
 MAX_SERIES = 6
-PIXEL_BYTES = 4_500_000
+PIXEL_BYTES = 4_400_000
 MAX_SURVEYED = 8192
-"""No further series is read once this many slices have been, which takes about a minute."""
+"""No further series is read once this many slices have been, which takes a minute or two."""
 
 MAX_ROWS = 256
 _MOST_SLICES = 64  # of one series: more would no longer be a choice
@@ -60,7 +60,11 @@ def write_report(
     rows = [_row(candidates[i], surveyed.get(i), held.get(i)) for i in listed]
     body += [table([["Series", "Slices in this report"], *rows])] * bool(rows)
     body += _findings([candidates[index] for index in listed])
-    plots = [part for i, series in held.items() for part in _plots(surveyed[i].figures, series)]
+    plots = [
+        element("h3", series["title"]) + along_series(surveyed[index].figures, series)
+        for index, series in held.items()
+        if len(surveyed[index].figures) > 1
+    ]
     body += [element("h2", "Along each series"), *plots] if plots else []
     body += notes
     body += [markup.scripts("packed", [*held.values()])] if held else []
@@ -170,29 +174,3 @@ def _findings(candidates: list[Candidate]) -> list[str]:
         if each.findings
     ]
     return [element("h2", "Findings"), *lists] if lists else []
-
-
-def _plots(figures: list[Figures], series: dict[str, Any]) -> list[str]:
-    if len(figures) < 2:
-        return []
-    name, unit = series["words"]["difference"], series["unit"] and f" ({series['unit']})"
-    curves = {
-        "PSNR (dB)": ([each.psnr_db for each in figures], "Each image's score."),
-        f"{name}, RMS{unit}": (
-            [each.rms for each in figures],
-            "Over the whole image, from the files. Look at any jump.",
-        ),
-        "Structure": (
-            [each.structure.height for each in figures],
-            f"The highest spot in the image “{name}”, in standard deviations of its noise. "
-            "Noise alone reaches about 5, and streaks 10.",
-        ),
-    }
-    numbers = [each.number for each in figures]
-    plots = [
-        f"<figure>{along_series(numbers, values, series['cuts'], series['noun'], quantity)}"
-        f"{element('figcaption', caption)}</figure>"
-        for quantity, (values, caption) in curves.items()
-        if np.isfinite(values).any()
-    ]
-    return [element("h3", series["title"]), '<div class="row">', *plots, "</div>"]

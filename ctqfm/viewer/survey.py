@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctqfm.formats.source import Source
+from ctqfm.quality import Window
 from ctqfm.viewer.listing import Listed
 from ctqfm.viewer.shown import Shown
 from ctqfm.viewer.structure import Structure, find_structure
@@ -24,7 +25,7 @@ class Candidate:
 
     Attributes:
         psnr_db: of each file that was scored. Equal images have none.
-        window: the range in which `before` and `after` were scored, if they were. The slices of a
+        window: that in which `before` and `after` were scored, if they were. The slices of a
             file that has several are then scored one by one.
         findings: lines about it, such as its check of fit.
         is_doubtful: whether one of them is a warning.
@@ -33,7 +34,7 @@ class Candidate:
 
     listed: Listed
     psnr_db: Mapping[Source, float] = field(default_factory=dict)
-    window: tuple[float, float] | None = None
+    window: Window | None = None
     findings: Sequence[str] = ()
     is_doubtful: bool = False
     estimates_noise: bool = False
@@ -60,14 +61,16 @@ class Figures(NamedTuple):
 
 
 def survey(candidate: Candidate, shown: Shown) -> list[Figures]:
+    window = candidate.window if len(shown) > len(candidate.listed.files) else None
+    window = window and window.fitted(shown.cut(i).layers["before"] for i in range(len(shown)))
+
     def figures(index: int) -> Figures:
         layers, spot = shown.cut(index).layers, shown.spots[index]
         before, after = layers["before"], layers["after"]
         psnr_db = candidate.psnr_db.get(spot.file, math.inf)
-        if candidate.window and len(shown) > len(candidate.listed.files):
-            low, high = candidate.window
-            error = _rms(before.clip(low, high) - after.clip(low, high))
-            psnr_db = 20 * math.log10((high - low) / error) if error else math.inf
+        if window:
+            error = _rms(window.apply(before) - window.apply(after))
+            psnr_db = -20 * math.log10(error) if error else math.inf
         difference, spread = before - after, _rms(layers.get("overlay", np.zeros(1)))
         not_air = np.maximum(before, after) > (_ABOVE_AIR_HU if shown.in_hu else -np.inf)
         structure = find_structure(difference, not_air)

@@ -18,8 +18,7 @@ async function refresh() {
 
 async function update() {
   const number = state.series;
-  if (shown.series?.number !== number) {
-    Object.assign(shown, { series: null, cut: null });
+  if (!shown.series) {
     show("", "Reading the series");
     const series = { ...(await supply.describe(number)), number };
     if (state.series !== number) return;
@@ -32,7 +31,7 @@ async function update() {
   if (shown.plane !== plane || shown.cut?.index !== index) {
     if (shown.plane !== plane) Object.assign(shown, { plane, cut: null });
     const cut = await supply.cut(number, plane.through, index);
-    if (state.series !== number || series.planes[state.plane] !== plane) return;
+    if (shown.series !== series || series.planes[state.plane] !== plane) return;
     if (cut.progress) {
       stale = true;
       return show("", cut.progress);

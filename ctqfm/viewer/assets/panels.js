@@ -45,7 +45,7 @@ function drawPanels() {
   layout().forEach((names, i) => {
     const panel = panels.children[i];
     panel.dataset.layers = names.join(" ");
-    panel.style.visibility = shown.cut ? "" : "hidden";
+    panel.classList.toggle("empty", !shown.cut);
     paint(panel.querySelector("canvas"), names);
     if (shown.cut) label(panel, names);
   });

@@ -31,7 +31,9 @@ const TOOLS = {
   },
 };
 
+// A slice that cannot be read leaves no image, and must not stop the way to the next.
 function toolFor(event, canvas, spot) {
+  if (!shown.cut) return "slices";
   if (event.button === 1 || event.shiftKey) return "pan";
   if (event.button === 2) return "zoom";
   const isDivided = canvas.closest("figure").dataset.layers.includes(" ");
@@ -46,7 +48,7 @@ function pinch(canvas, before, now) {
 }
 
 function onCanvas(type, handle) {
-  const listener = (event) => event.target.matches("canvas") && shown.cut && handle(event, event.target);
+  const listener = (event) => event.target.matches("canvas") && shown.series && handle(event, event.target);
   $("panels").addEventListener(type, listener, { passive: false });
 }
 
@@ -68,11 +70,11 @@ onCanvas("pointermove", (event, canvas) => {
   if (drag && !drag.moved && Math.hypot(spot[0] - last[0], spot[1] - last[1]) < CLICK_PIXELS) return;
   spots.set(event.pointerId, spot);
   if (spots.size > 1) pinch(canvas, before, [...spots.values()]);
-  else if (drag) TOOLS[drag.tool](Object.assign(drag, { moved: true }), spot, last);
+  else if (drag && (shown.cut || drag.tool === "slices")) TOOLS[drag.tool](Object.assign(drag, { moved: true }), spot, last);
 });
 
 onCanvas("pointerup", (event, canvas) => {
-  const pixel = drag && !drag.moved && event.button === 0 && pixelAt(canvas, drag.start);
+  const pixel = shown.cut && drag && !drag.moved && event.button === 0 && pixelAt(canvas, drag.start);
   if (pixel) change({ point: pointAt(pixel), marked: true });
 });
 

@@ -25,6 +25,8 @@ let saving;
 
 function change(changes) {
   Object.assign(state, changes);
+  // Nothing may act on one series with another's state.
+  if (!state.point || state.series !== shown.series?.number) Object.assign(shown, { series: null, cut: null });
   clearTimeout(saving);
   saving = setTimeout(() => remember("replaceState"), SAVE_DELAY_MS);
   refresh();
