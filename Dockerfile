@@ -1,5 +1,4 @@
 # Runs on the CPU, and on an NVIDIA GPU with `docker run --gpus all`. See docs/pipelines.md.
-# The image holds ASTRA, which is GPL-3: see NOTICE before you distribute it.
 FROM python:3.11.14-slim-bookworm
 
 ENV PATH=/opt/ctqfm/bin:$PATH \

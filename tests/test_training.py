@@ -139,14 +139,14 @@ def test_muons_steps_are_nearly_orthogonal(shape):
     assert torch.linalg.matrix_norm(orthogonal(matrices).float() - left @ right, 2).max() < 0.4
 
 
-def test_the_lesion_penalty_is_for_fading_alone():
+def test_the_lesion_penalty_grows_with_fading_and_with_exaggeration():
     rng, ones, clean = np.random.default_rng(0), torch.ones(64), torch.zeros(64, 1, 96, 96)
     depths = torch.tensor([-1.0, 1]).expand(64, 2)
     lesions = random_lesions(clean, 20 + clean, 0.7 * ones, 0.2 * ones, depths, ones, rng)
     own, beside = lesions.drawn(96)
     added = in_cells(own, lesions.offset)
     assert torch.equal(added, lesions.shape * lesions.contrast_hu)
-    assert lost_contrast(0 * added, lesions) == lost_contrast(0.1 * added, lesions) == 0
+    assert lost_contrast(0 * added, lesions) == 0 < lost_contrast(0.1 * added, lesions)
     assert 0 < lost_contrast(-0.3 * added, lesions) < lost_contrast(-0.6 * added, lesions)
     # Some lie in one slice only, and some go on into the next.
     goes_on = in_cells(beside[:, :1], lesions.offset).abs().amax((2, 3)) > 0

@@ -58,7 +58,7 @@ def specks(error: Tensor, batch: Batch) -> Tensor:
 
 
 def lost_contrast(change_hu: Tensor, lesions: Lesions) -> Tensor:
-    """The mean square of how far each lesion falls short of the contrast that it must keep.
+    """The mean square of how far each lesion falls short of its due contrast, or passes its own.
 
     Squared error alone is least when a doubtful lesion is faded. `change_hu` is the error with
     the lesions minus the error without them.
