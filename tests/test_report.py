@@ -103,7 +103,7 @@ def test_an_evaluation_opens_on_its_worst_image_and_scores_each(ctqfm, browser, 
     assert viewer.run("return document.documentElement.scrollWidth") == PHONE[0]
     broken = """return [...document.querySelectorAll("td")].filter((cell) => {
         const range = new Range(); range.selectNodeContents(cell);
-        return /^[-.0-9]+$/.test(cell.textContent) && range.getClientRects().length > 1;
+        return /^[^ ]*[0-9]$/.test(cell.textContent) && range.getClientRects().length > 1;
     }).length"""
     assert viewer.run(broken) == 0
 

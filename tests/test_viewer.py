@@ -378,7 +378,8 @@ def test_a_damaged_or_unpaired_slice_is_named_and_the_rest_go_on(view, tmp_path)
     damaged.write_bytes(damaged.read_bytes()[:-999])
     viewer.press(Keys.UP)
     assert str(damaged) in viewer["#note"].text and not viewer[".corner"].is_displayed()
-    assert viewer.colour(spot := viewer.spot((48, 48), (96, 96))) == [0, 0, 0]
+    spot = viewer.spot((48, 48), (96, 96))
+    assert viewer.colour(spot) == [0, 0, 0]
     for _ in range(2):
         viewer.wheel(spot, 120)
     assert "no image that pairs" in viewer["#note"].text and viewer[".corner"].is_displayed()

@@ -88,12 +88,12 @@ def write_comparison_report(
     by_number = {row["series"]: keys[file].partition(".")[0] for file, row in scores.items()}
     means = [(by_number.get(row["series"], "All"), row) for row in rows[len(scores) :]]
     images = [
-        (f"{keys[file]} {'' if (number := image_number(file)) is None else number}", scores[file])
+        (_image_name(keys[file], file), scores[file])
         for file in sorted(scores, key=lambda file: psnr_db.get(file, math.inf))
     ]
     notes = [
-        *_scores("Scores", "Series", means[-1:] + means[:-1], in_hu),
-        *_scores("Scores by image, the worst first", "Series and image", images, in_hu),
+        *_scores("Scores", "Series", means[-1:] + means[:-1] * (len(means) > 2), in_hu),
+        *_scores("Scores by image, the worst first", "Image", images, in_hu),
         *_counts(found, len(references)),
     ]
     candidates = [Candidate(each, psnr_db, window) for each in series]
@@ -136,7 +136,7 @@ def _scores(
     known = [key for key in SCORE_COLUMNS if any(row.get(key) is not None for _, row in rows)]
     names = [_HEADINGS[key] + " HU" * (in_hu and key.endswith("_hu")) for key in known]
     lines = [
-        [name, row["images"], row["window"], *(_score(row, key) for key in known)]
+        [name, row["images"], row["window"], *(_score(row, key, in_hu) for key in known)]
         for name, row in rows[:MAX_ROWS]
     ]
     parts = [element("h2", title), table([[label, "Images", "Window", *names], *lines])]
@@ -147,11 +147,18 @@ def _scores(
     return parts if rows else []
 
 
-def _score(row: Row, key: str) -> str:
+def _score(row: Row, key: str, in_hu: bool) -> str:
+    """A line may break before the interval, but not at a sign."""
     if row.get(key) is None:
         return ""
-    ends = intervals_of(row)[key]
-    return f"{row[key]:#.4g}" + (" ({:#.4g} to {:#.4g})".format(*ends) if ends else "")
+    form = "z.2f" if in_hu and key.endswith("_hu") else "#.4g"
+    mean, *ends = (f"{each:{form}}" for each in (row[key], *(intervals_of(row)[key] or ())))
+    interval = " ({}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{})".format(*ends) if ends else ""
+    return (mean + interval).replace("-", "\N{MINUS SIGN}")
+
+
+def _image_name(key: str, file: Source) -> str:
+    return key if (number := image_number(file)) is None else f"{key}, image {number}"
 
 
 def _counts(found: Found, done: int) -> list[str]:

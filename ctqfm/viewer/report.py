@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,12 +97,12 @@ def _held(shown: Shown, surveyed: _Surveyed, room: int) -> dict[str, Any]:
     shows_noise = candidate.estimates_noise and all(series["measured"][1:])
     if shows_noise:
         series |= {"overlay": "Estimated noise", "overlaid": "before"}
-    for index, reason in [*ranked(surveyed.figures).items()][:_MOST_SLICES]:
+    for index, reason, rank in islice(ranked(surveyed.figures), _MOST_SLICES):
         cut, figures = shown.cut(index), surveyed.figures[index]
         if shows_noise:
             cut.layers["overlay"] = _noise_map(cut.layers["before"], series["mm"][1:])
         note = [
-            f"Chosen for {reason}",
+            f"Ranks {rank} of {len(shown)} for {reason}",
             f", {figures.structure.height:.1f} times the noise at the cross"
             * (reason == STRUCTURE),
             f". PSNR {figures.psnr_db:.2f} dB" * math.isfinite(figures.psnr_db),
@@ -145,12 +146,14 @@ def _account(
         f"This page holds {slices} of {seen} slices, from {len(held)} of {total} series: those "
         "that most need a look."
     )
+    if (slices, len(held)) == (seen, total):
+        text = "This page holds every slice."
     if unread := total - len(surveyed):
         text += f" The slices of {unread} series were neither read for it nor counted."
     if total > MAX_ROWS:
         text += f" The table leaves out {total - MAX_ROWS} series."
     if total == 1:
-        return f"{element('p', text)}<p>To see every slice: {element('code', command)}</p>"
+        return f"{element('p', text)}<p>To see all of it: {element('code', command)}</p>"
     example = f"{command} --series {next(iter(held.values()))['key']}"
     return (
         f"{element('p', text)}<p>To see every slice of a series, and which files it is, give its "

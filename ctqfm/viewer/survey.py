@@ -1,7 +1,7 @@
 """Go through a series, and rank its slices by how much each needs a look."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import NamedTuple
@@ -79,8 +79,8 @@ def survey(candidate: Candidate, shown: Shown) -> list[Figures]:
     return list(in_parallel(figures, range(len(shown))))
 
 
-def ranked(figures: Sequence[Figures]) -> dict[int, str]:
-    """The slices with a reason to look at each, the most pressing first.
+def ranked(figures: Sequence[Figures]) -> Iterator[tuple[int, str, int]]:
+    """Each slice's index, a reason to look at it, and its rank by that, the most pressing first.
 
     The reasons take turns. Each takes slices that lie apart, so that one finding does not fill
     the report with its neighbours.
@@ -98,10 +98,11 @@ def ranked(figures: Sequence[Figures]) -> dict[int, str]:
     ]
     # Size alone follows the patient's thickness, so it gets a single early turn.
     turns[-1][1:], rest = [], turns[-1][1:]
-    reasons: dict[int, str] = {}
+    taken = set()
     for index, reason in filter(None, chain(*zip_longest(*turns), rest)):
-        reasons.setdefault(index, reason)
-    return reasons
+        if index not in taken:
+            taken.add(index)
+            yield index, reason, 1 + sum(each > needs[reason][index] for each in needs[reason])
 
 
 def _peaks_first(need: list[float]) -> list[int]:
