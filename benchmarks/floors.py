@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 import torch
 from measures import flat_noise
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import find_objects, gaussian_filter, maximum_filter
 
 from ctqfm import denoise
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.quality import floors
 
-OURS = "ctqfm"
+OURS, BM3D = "ctqfm", "BM3D, true spectrum"
 
 
 def arguments(description, **more):
@@ -50,7 +50,7 @@ def line_up(given, noisy, pixel_mm, spacing_mm=None, noise=None, guide=None):
             chosen[floors.SLAB] = floors.slab(3)
         chosen[floors.ERASER] = floors.eraser(given.model, given.strength)
     if given.bm3d and noise is not None:
-        chosen["BM3D, true spectrum"] = bm3d_for(noise)
+        chosen[BM3D] = bm3d_for(noise)
     return chosen
 
 
@@ -86,8 +86,9 @@ def bm3d_for(noise):
     return denoised
 
 
-def within(box, denoiser):
-    """A slow denoiser, run on the `(rows, columns)` that are scored and no others."""
+def within(mask, denoiser):
+    """A slow denoiser, run only on the box around the pixels that are scored."""
+    box = find_objects(np.uint8(maximum_filter(mask, 33)))[0]
 
     def denoised(hu, pixel_mm):
         result = hu.numpy().copy()

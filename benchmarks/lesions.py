@@ -1,9 +1,11 @@
 """The contrast that inserted lesions keep through denoising, on the validation scans."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 from common import data, frames, table
+from floors import apply, arguments, line_up
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 from ctqfm import denoise, reduce_dose
@@ -54,22 +56,40 @@ def trials(every):
         yield frame.pixel_mm, low_doses(frame, rng), masks
 
 
-def contrast_kept(trials, **settings):
-    """The mean over the disks of the output with them minus the output without, over their HU."""
+def contrast_kept(trials, denoisers=None, **settings):
+    """The mean over the disks of the output with them minus the output without, over their HU.
+
+    It is by lesion and dose, for the model with these settings. Given a function from a scan and
+    its pixel size to `denoisers`, it is by lesion, and by dose and denoiser.
+    """
     kept = defaultdict(lambda: defaultdict(list))
     for pixel_mm, scans, masks in trials:
         added = [np.float32(KINDS[kind][2]) * mask for (kind, _), mask in masks.items()]
         for dose, scan in scans.items():
-            plain, *results = denoise(np.stack([0 * scan, *added]) + scan, pixel_mm, **settings)
-            for (key, mask), result in zip(masks.items(), results, strict=True):
-                kept[key][dose].extend((result - plain)[mask] / KINDS[key[0]][2])
+            chosen = (
+                denoisers(scan, pixel_mm[0]) if denoisers else {"": partial(denoise, **settings)}
+            )
+            for name, denoiser in chosen.items():
+                plain, *results = apply(denoiser, np.stack([0 * scan, *added]) + scan, pixel_mm[0])
+                for (key, mask), result in zip(masks.items(), results, strict=True):
+                    shares = (result - plain)[mask] / KINDS[key[0]][2]
+                    kept[key][(dose, name) if name else dose].extend(shares)
     return {key: {dose: np.mean(v) for dose, v in row.items()} for key, row in kept.items()}
 
 
+def main():
+    given = arguments(__doc__, every=3)
+    kept = contrast_kept(trials(given.every), lambda scan, mm: line_up(given, scan[None], mm))
+    order = [
+        (kind, mm) for kind, (*_, sizes) in KINDS.items() for mm in sizes if (kind, mm) in kept
+    ]
+    for dose in dict.fromkeys(dose for dose, _ in kept[order[0]]):
+        columns = [column for column in kept[order[0]] if column[0] == dose]
+        table(
+            [f"Contrast kept: {dose}", "mm", *(name for _, name in columns)],
+            [[*key, *(f"{kept[key][column]:.0%}" for column in columns)] for key in order],
+        )
+
+
 if __name__ == "__main__":
-    kept = contrast_kept(trials(every=2))
-    order = [(kind, mm) for kind, (*_, sizes) in KINDS.items() for mm in sizes]
-    table(
-        ["Contrast kept", "mm", *kept[order[0]]],
-        [[*key, *(f"{share:.1%}" for share in kept[key].values())] for key in order],
-    )
+    main()

@@ -5,28 +5,69 @@ from pathlib import Path
 
 import numpy as np
 from common import command, data, frames, table
+from floors import BM3D, apply, arguments, line_up, within
 from measures import lesion_places, texture_change
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_opening, gaussian_filter, label
 
-from ctqfm import denoise, estimate_noise, evaluate
-from ctqfm.quality import Scores, soft_tissue
+from ctqfm import estimate_noise, evaluate
+from ctqfm.quality import Scores, floors, soft_tissue
+from ctqfm.quality.intervals import Interval
 
 LESION_MM, LESION_HU = 6, -30
+SPECK_MM, SPECK_HU = 2, 400
 
 
-def run(*arguments):
+def run(*words):
     """The frames that a command writes, with default settings."""
     with tempfile.TemporaryDirectory() as folder:
-        command(*arguments, "-o", folder)
+        command(*words, "-o", folder)
         return [frame for _, frame in frames(Path(folder))]
 
 
-def contrast_kept(low, full, rng, **settings):
-    """For each pixel of the lesions: the output with them minus the output without them."""
-    mask = lesion_places(full.hu, full.pixel_mm[0], rng) <= LESION_MM / 2
-    scans = np.stack([low.hu + LESION_HU * mask, low.hu])
-    with_lesions, without = denoise(scans, low.pixel_mm, **settings)
-    return (with_lesions - without)[mask] / LESION_HU
+def against_floors(given, low, full, rng):
+    """Each denoiser's figures for one pair.
+
+    Contrast is the output with lesions minus the output without, over their pixels. Every other
+    place has a calcification.
+    """
+    pixel_mm, tissue = low.pixel_mm[0], soft_tissue(full.hu)
+    apart_mm = lesion_places(full.hu, pixel_mm, rng)
+    is_even = label(apart_mm < 8)[0] % 2 == 0
+    masks = is_even & (apart_mm <= LESION_MM / 2), ~is_even & (apart_mm <= SPECK_MM / 2)
+    scans = np.stack([low.hu, low.hu + LESION_HU * masks[0] + SPECK_HU * masks[1]])
+    # The pair shares the full dose's noise, a quarter of the variance.
+    noise = np.where(tissue, (low.hu - full.hu) * np.sqrt(4 / 3), np.nan)
+    chosen = line_up(given, scans[:1], pixel_mm, None, noise[None], full.hu[None])
+    if BM3D in chosen:
+        chosen[BM3D] = within(binary_opening(tissue, iterations=4), chosen[BM3D])
+    figures = {}
+    for name, denoiser in ({"Quarter dose": floors.unchanged} | chosen).items():
+        plain, with_lesions = apply(denoiser, scans, pixel_mm)
+        figures[name] = {
+            "scores": evaluate(full.hu, plain, pixel_mm=pixel_mm),
+            "texture": texture_change(low.hu, plain, full.hu),
+            "lesion": (with_lesions - plain)[masks[0]] / LESION_HU,
+            "speck": (with_lesions - plain)[masks[1]] / SPECK_HU,
+        }
+    return figures
+
+
+def floors_table(title, pairs):
+    rows = []
+    for name in pairs[0]["floors"]:
+        each = {key: [p["floors"][name][key] for p in pairs] for key in pairs[0]["floors"][name]}
+        mean = Scores.mean(each["scores"])
+        gains = (
+            s.psnr_db - p["before"].psnr_db for s, p in zip(each["scores"], pairs, strict=True)
+        )
+        shares = [*np.mean(each["texture"], 0)]
+        shares += [np.concatenate(each[key]).mean() for key in ("lesion", "speck")]
+        cells = [f"{mean.psnr_db:.2f}", f"{Interval.of_mean(gains):z.2f}" if rows else ""]
+        cells += [f"{value:.3f}" for value in (mean.ssim, mean.vif, mean.detectability)]
+        rows.append([name, *cells, f"{mean.bias_hu:.2f}", *(f"{share:z.0%}" for share in shares)])
+    scores = ["PSNR dB", "Gain, dB", "SSIM", "VIF", "d' over full dose", "Bias, HU"]
+    kept = [f"{LESION_MM} mm, {LESION_HU} HU kept", f"{SPECK_MM} mm, +{SPECK_HU} HU kept"]
+    table([title, *scores, "Noise removed", "Mean frequency's fall", *kept], rows)
 
 
 def mean_frequency(noise, tissue, size=32):
@@ -51,9 +92,11 @@ def smooth(hu):
 
 
 def main():
+    given = arguments(__doc__)
+    model = ["--model", given.model] if given.model else []
     headers, lows = zip(*frames(data("mayo/quarter")), strict=True)
     fulls = [frame for _, frame in frames(data("mayo/full"))]
-    denoised = run("denoise", data("mayo/quarter"))
+    denoised = run("denoise", data("mayo/quarter"), "--strength", given.strength, *model)
     simulated = run("simulate", data("mayo/full"), "--dose", 0.25)
     rng, pairs = np.random.default_rng(0), []
     for header, low, full, result, fake in zip(
@@ -65,13 +108,12 @@ def main():
             {
                 "kernel": header.kernel,
                 "patient": header.patient,
-                "texture": texture_change(low.hu, result.hu, full.hu),
                 "added": estimate_noise(smooth(full.hu) + real, low.pixel_mm).sigma_hu
                 / real[tissue].std(),
                 "before": evaluate(full.hu, low.hu),
                 "after": evaluate(full.hu, result.hu),
                 "shift": (result.hu - low.hu)[tissue].mean(),
-                "kept": contrast_kept(low, full, rng),
+                "floors": against_floors(given, low, full, rng),
                 # The pair shares the full dose's noise, a quarter of the variance.
                 "estimate": sigmas[0] / (real[tissue].std() * np.sqrt(4 / 3)),
                 "ratio": sigmas[0] / sigmas[1],
@@ -86,6 +128,9 @@ def main():
     }
     columns = [summary(group) for group in (*groups.values(), pairs)]
     print(f"window {pairs[0]['after'].window}\n")
+    floors_table("All pairs", pairs)
+    for kernel in sorted({p["kernel"] for p in pairs}):
+        floors_table(kernel, groups[kernel])
     table(
         ["", *groups, "All"], [[name, *(column[name] for column in columns)] for name in columns[0]]
     )
@@ -95,7 +140,6 @@ def summary(pairs):
     column = {key: [pair[key] for pair in pairs] for key in pairs[0]}
     before, after = Scores.mean(column["before"]), Scores.mean(column["after"])
     worst = {key: max(abs(scores.bias_hu) for scores in column[key]) for key in ("before", "after")}
-    removed, fall = np.mean(column["texture"], 0)
     added = f"{min(column['added']):.2f} to {max(column['added']):.2f}"
     level = f"{np.median(np.abs(column['level'])):.1%} ({np.mean(column['level']):+.1%})"
     close = sum(abs(estimate - 1) <= 0.05 for estimate in column["estimate"])
@@ -108,9 +152,6 @@ def summary(pairs):
         "Soft-tissue bias, HU: mean (worst pair)": f"{after.bias_hu:.2f} ({worst['after']:.2f})",
         "The same for the quarter dose itself": f"{before.bias_hu:.2f} ({worst['before']:.2f})",
         "Largest shift by denoising, HU": f"{np.abs(column['shift']).max():.2f}",
-        "Noise removed in flat tissue": f"{removed:.0%}",
-        "Its mean frequency's fall": f"{fall:.0%}",
-        "Lesion contrast kept": f"{np.concatenate(column['kept']).mean():.1%}",
         "Estimate over truth": f"{min(column['estimate']):.2f} to {max(column['estimate']):.2f}",
         "Estimates within 5%": close,
         "Estimate of the added noise alone, over its truth": added,

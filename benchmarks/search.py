@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 from common import run_of, table
-from floors import arguments, flattened, line_up, with_specks
+from floors import BM3D, arguments, flattened, line_up, with_specks, within
 from measures import coloured_noise
 
+from ctqfm.quality.lesions import host_tissue
 from ctqfm.quality.search import search_lesions, search_table
 
 # The run, and the HU, cutoff per mm and correlation between slices of the noise that is added.
@@ -33,6 +34,8 @@ def main():
         sample = draw(np.random.default_rng(1))
         known = sample if kind[0] else None
         denoisers = line_up(given, hu + sample, pixel_mm, spacing_mm, known, hu)
+        if BM3D in denoisers:
+            denoisers[BM3D] = within(host_tissue(hu, pixel_mm).any(0), denoisers[BM3D])
         if not given.alone:
             denoisers["Erases lesions"] = flattened
             denoisers["Draws specks"] = with_specks(kind[0] or 50)

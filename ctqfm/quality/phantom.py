@@ -16,7 +16,7 @@ from ctqfm.quality.observer import npwe_detectability
 from ctqfm.quality.resolution import Transfer, edge_transfer
 from ctqfm.quality.rods import SECTORS, Pixels, Rod, find_rods, levels
 from ctqfm.quality.texture import detrended, noise_power_spectrum
-from ctqfm.quality.uniform import Square, find_squares
+from ctqfm.quality.uniform import Square, find_squares, require_noise
 from ctqfm.series import as_series
 from ctqfm.slices import Array, PixelSize
 
@@ -93,6 +93,7 @@ def measure_phantom(
         sections = find_sections(volume, size)
         rods = find_rods(volume, size, sections)
         regions = Regions(volume.shape, *find_squares(sections, rods, size), rods)
+        require_noise(np.stack([square.of(volume) for square in regions.squares]), size)
     if regions.shape != volume.shape:
         raise InputError(f"the regions are of a scan of {regions.shape}, not {volume.shape}")
     squares = np.stack([square.of(volume) for square in regions.squares])

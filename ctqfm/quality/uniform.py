@@ -1,5 +1,6 @@
 """Find the squares of a phantom that hold nothing but noise."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 from ctqfm.errors import NotApplicable
 from ctqfm.quality.cylinder import Section, robust_deviation
 from ctqfm.quality.rods import Rod
+from ctqfm.quality.texture import detrended
 
 _SIDE = 0.32  # of the radius. Three by three such squares, half overlapping, make up the middle.
 _LEAST_SIDE = 16  # pixels
@@ -17,6 +19,8 @@ _UNIFORM_WITHIN = 0.52  # of the radius. Beyond lie a module's shell and a bow t
 _STRUCTURE = ((0.7, 20.0), (2.5, 8.0))
 _SAME_MATERIAL_HU = 3.0
 _LIKE_WATER_HU = 25.0
+# Under the wider blur. Noise with ring artefacts keeps about 3 HU, and heavy noise a fifth.
+_MOST_BROAD_HU, _MOST_BROAD_SHARE = 6.0, 0.3
 
 
 class Square(NamedTuple):
@@ -46,7 +50,9 @@ def find_squares(
         module = min(_modules(uniform), key=_rank)
         side = _side(module, _SIDE, pixel_mm)
         return [square for each in module for square in _grid(each, side, 1, pixel_mm)], True
-    module = max(_modules(sections), key=len)
+    if not rods:
+        raise NotApplicable("it is no phantom: it has no uniform slice and no round insert")
+    module = max(_modules([each for each in sections if each.index in taken]), key=len)
     for share in (_SIDE, _SIDE * 2 / 3):
         side = _side(module, share, pixel_mm)
         for steps in (1, 2, 3, 4):
@@ -59,6 +65,14 @@ def find_squares(
             if len(squares) >= 4 * len(module):
                 return squares, False
     raise NotApplicable("it is no phantom: it has no uniform region to measure noise in")
+
+
+def require_noise(patches: np.ndarray, pixel_mm: float) -> None:
+    """A thigh can be round and mostly muscle. What varies in it is far broader than noise is."""
+    noise = detrended(patches[:: math.ceil(len(patches) / 32)])
+    broad_hu = gaussian_filter(noise, _STRUCTURE[-1][0] / pixel_mm, axes=(1, 2)).std()
+    if broad_hu > max(_MOST_BROAD_HU, _MOST_BROAD_SHARE * noise.std()):
+        raise NotApplicable("it is no phantom: its most uniform region is mottled as tissue is")
 
 
 def _structure(excess: np.ndarray, section: Section, least: float = 1.0) -> np.ndarray:
