@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -66,7 +66,7 @@ def native_precision(device: torch.device) -> Precision:
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Undo the caller's autocast, inference mode and default type. For public functions."""
+    """Undo the caller's autocast, inference mode, default type and device. For public functions."""
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
@@ -74,6 +74,8 @@ def plain_torch() -> Iterator[None]:
             torch.autocast("cpu", enabled=False),
             torch.autocast("cuda" if torch.is_autocast_enabled("cuda") else "cpu", enabled=False),
             torch.inference_mode(False),
+            # Naming a default device slows every call, so it is done only to undo the caller's.
+            nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"),
         ):
             yield
     finally:

@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import re
+import reprlib
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,8 +60,8 @@ def require_between(
     name: str, value: float, low: float, high: float = math.inf, *, open_low: bool = False
 ) -> None:
     """Raise unless `value` is finite and in [low, high], or in (low, high] with `open_low`."""
-    if not hasattr(value, "__float__"):
-        raise UsageError(f"{name} must be a number, not {value!r}")
+    if not hasattr(value, "__float__") or math.prod(getattr(value, "shape", ())) != 1:
+        raise UsageError(f"{name} must be a number, not {reprlib.repr(value)}")
     if not (math.isfinite(value) and low <= value <= high) or (open_low and value == low):
         interval = f"{'(' if open_low else '['}{low:g}, {high:g}{']' if high < math.inf else ')'}"
         raise UsageError(f"{name} must be in {interval}, not {value:g}")

@@ -11,6 +11,10 @@ _MOST_SLICES, _MOST_ACROSS = 16, 128
 _AIR_OR_LUNG_HU = (-1100, -500)
 # Air with lung, and water with soft tissue, once about 1024 has been added to them.
 _SHIFTED_AIR, _SHIFTED_TISSUE = (-100, 300), (880, 1150)
+# The same, once an intercept has been applied twice.
+_LOWERED_AIR, _LOWERED_TISSUE = (-2150, -1700), (-1150, -850)
+_DENSER_THAN_ENAMEL_HU = 4000
+_WIDEST_NARROW_WINDOW_HU = 100
 # Z-scores have a deviation near 1, and even metal stays within 50 of them. Anatomy in HU has a
 # deviation of tens at the least.
 _MOST_SCALED_STD, _MOST_SCALED_VALUE = 4, 50
@@ -19,7 +23,9 @@ _MOST_SCALED_STD, _MOST_SCALED_VALUE = 4, 50
 def require_hu(image: Array) -> None:
     """Refuse values that are plainly not HU. Crops, windows, masks and scans of air all pass."""
     sample = _sample(image)
-    if cause := _rescaled(sample) or _stored(sample[np.isfinite(sample)]):
+    if not (values := sample[np.isfinite(sample)]).size:
+        return
+    if cause := _rescaled(sample) or _grey_levels(image, values) or _shifted(values):
         raise InputError(f"the values are not HU: {cause}")
 
 
@@ -56,7 +62,7 @@ def _sample(image: Array) -> np.ndarray:
 
 def _rescaled(sample: np.ndarray) -> str | None:
     values = sample[np.isfinite(sample)].astype(float)
-    if not values.size or (low := values.min()) == (high := values.max()):
+    if (low := values.min()) == (high := values.max()):
         return None
     if max(-low, high) > _MOST_SCALED_VALUE or values.std() > _MOST_SCALED_STD:
         return None
@@ -69,8 +75,33 @@ def _rescaled(sample: np.ndarray) -> str | None:
     return None
 
 
+def _grey_levels(image: Array, values: np.ndarray) -> str | None:
+    """A brain window in HU fits 8 bits too, and a masked organ's brightest pixel may be 255."""
+    if values.min() < 0 or not _WIDEST_NARROW_WINDOW_HU < values.max() <= 255:
+        return None
+    is_stretched = float(image.max()) == 255 and ((values % 1).any() or (values == 255).sum() > 4)
+    if is_stretched or "uint8" in str(image.dtype):
+        return "they run from 0 to 255, as in an image that was scaled to 8 bits"
+    return None
+
+
+def _shifted(values: np.ndarray) -> str | None:
+    if (values > _DENSER_THAN_ENAMEL_HU).mean() > 0.5:
+        return "most are above 4000, as in stored values or negative ones read as unsigned"
+    air = values[(values > _LOWERED_AIR[0]) & (values < _LOWERED_AIR[1])]
+    tissue = _share(values, *_LOWERED_TISSUE)
+    # Padding lies as low, but has no noise. Heavy noise reaches there too, but fills the gap.
+    if (
+        air.size > max(0.05, 2 * _share(values, _LOWERED_AIR[1], -1250)) * values.size
+        and np.ptp(np.percentile(air, [50, 90])) > 5
+        and tissue > max(0.05, 4 * _share(values, -200, 300))
+    ):
+        return "air is near -2000 and tissue near -1000, as if 1024 had been subtracted twice"
+    return _stored(values)
+
+
 def _stored(values: np.ndarray) -> str | None:
-    if not values.size or _share(values, *_AIR_OR_LUNG_HU) > 0.002:
+    if _share(values, *_AIR_OR_LUNG_HU) > 0.002:
         return None
     if _share(values, *_SHIFTED_AIR) < 0.02:
         return None  # it could as well be a crop of bone

@@ -163,3 +163,9 @@ def test_estimate_prints_the_functions_figures(ctqfm, source):
 def test_help_does_not_import_torch():
     code = "import sys, ctqfm.cli as c; c.run(['denoise', '-h']); assert 'torch' not in sys.modules"
     assert "--strength" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.mark.parametrize("words", [("denoise", ""), ("denoise", "in", "-o", ""), ("estimate", "")])
+def test_an_empty_path_does_not_mean_the_working_folder(ctqfm, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(series(tmp_path / "in", 1).parent)
+    assert ctqfm(*words).refused(2, "the path is empty")

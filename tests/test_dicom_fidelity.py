@@ -71,6 +71,11 @@ def test_a_monoenergetic_image_stays_valid_and_mapped(ctqfm, tmp_path, command):
         ("10^23/ML", "AXIAL", False),
         ("US", "IODINE", False),
         (None, "CT_SOM5 CBF", False),
+        ("HU", "BLOOD_VOLUME", False),
+        ("US", "EFFECTIVE Z", False),
+        ("US", "Electron Density", False),
+        ("HU", "MAT_VALUE_BASED", False),
+        ("HU", "PERFUSION", True),
         ("Houndsfield Unit", "AXIAL", True),
         ("hu", "VMI", True),
         ("US", "HELIX", True),
@@ -153,3 +158,24 @@ def test_what_cannot_be_read_gets_its_cause_and_what_to_do(ctqfm, tmp_path):
         archive.write(tmp_path / "a.dcm")
     for path in (tmp_path / "a.zip", shutil.copy(tmp_path / "a.zip", tmp_path / "b.tar.gz")):
         assert ctqfm("denoise", path).refused(1, "unpack it")
+
+
+@pytest.mark.parametrize("encode", [implicit, lambda dataset: dataset])
+@pytest.mark.parametrize("tail", [b"\r\n--boundary--\r\n", bytes(100)], ids=["download", "zeros"])
+def test_bytes_after_the_pixels_change_nothing(ctqfm, tmp_path, encode, tail):
+    (tmp_path / "b.dcm").write_bytes(save(encode(ct()), tmp_path / "a.dcm").read_bytes() + tail)
+    assert [ctqfm("denoise", tmp_path / f"{name}.dcm").status for name in "ab"] == [0, 0]
+    assert len({path.read_bytes() for path in tmp_path.glob("?_denoised.dcm")}) == 1
+
+
+def test_values_in_the_high_bits_are_refused_and_a_misstated_high_bit_is_not(ctqfm, tmp_path):
+    dataset = ct(BitsStored=12, HighBit=15)
+    assert ctqfm("denoise", save(dataset, tmp_path / "a.dcm")).status == 0
+    dataset.PixelData = (small_scan().astype("<i2") << 4).tobytes()
+    assert ctqfm("denoise", save(dataset, tmp_path / "b.dcm")).refused(1, "HighBit")
+
+
+def test_an_attribute_that_was_appended_after_the_pixels_stays(ctqfm, tmp_path):
+    path = save(ct(), tmp_path / "a.dcm")
+    path.write_bytes(path.read_bytes() + b"\x12\0\x62\0CS\4\0YES ")
+    assert pydicom.dcmread(ctqfm("denoise", path).out.strip()).PatientIdentityRemoved == "YES"

@@ -77,12 +77,37 @@ def test_torchs_modes_change_nothing(name, mode):
         lambda hu: hu.clip(-1000, 1000) / 1000,
         lambda hu: (hu - hu.mean()) / hu.std(),
         lambda hu: hu + 1024,
+        lambda hu: (hu.clip(-160, 240) + 160) / (hu.max() + 160) * 255,
+        lambda hu: ((hu + 1200) / 8).to(torch.uint8),
+        lambda hu: hu + 32768,
+        lambda hu: hu - 1024,
     ],
-    ids=["[0, 1]", "[-1, 1]", "z-scored", "stored"],
+    ids=["[0, 1]", "[-1, 1]", "z-scored", "stored", "[0, 255]", "8 bits", "raised", "lowered"],
 )
 def test_values_that_are_not_hu_are_refused(name, rescale):
     with pytest.raises(InputError, match="not HU"):
         CALLS[name](rescale(HU))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda hu: (hu / 4 + 35).clip(0, 80).to(torch.uint8),
+        lambda hu: (hu + 255 - hu.max()) * (hu > -100),
+        lambda hu: torch.where(hu > -500, hu - 1000, -2048),
+        lambda hu: torch.where(hu > -500, hu - 1000, hu * 0 - 2000) + 400 * torch.randn_like(hu),
+    ],
+    ids=["brain window", "masked organ", "air in padding", "heavy noise"],
+)
+def test_hu_that_resemble_other_values_are_taken(change):
+    torch.manual_seed(0)
+    assert ctqfm.denoise(change(HU), 0.8).shape == HU.shape
+
+
+def test_a_default_device_changes_nothing():
+    with torch.device("meta"):
+        inside = ctqfm.denoise(HU, 0.8)
+    assert torch.equal(inside, ctqfm.denoise(HU, 0.8))
 
 
 def test_a_quiet_patch_of_water_is_hu():
@@ -99,6 +124,7 @@ def test_a_quiet_patch_of_water_is_hu():
         lambda: ctqfm.denoise(HU, "fine"),
         lambda: ctqfm.denoise(HU, 0.8, strength="0.5"),
         lambda: ctqfm.denoise(HU, 0.8, spacing_mm=-1),
+        lambda: ctqfm.denoise(HU, 0.8, strength=HU.abs()),
         lambda: ctqfm.denoise(HU, 0.8, model=3),
         lambda: ctqfm.denoise(HU + 0j, 0.8),
         lambda: ctqfm.estimate_noise(Path("a.dcm"), 0.8),

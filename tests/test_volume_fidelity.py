@@ -58,8 +58,9 @@ def resampled_mr(gain):
         resampled_mr(0.5),
         resampled_mr(20),
         ((XYZ - XYZ.mean()) / XYZ.std()).astype("f4"),
+        XYZ - 1024,
     ],
-    ids=["stored, padded", "stored", "MR", "bright MR", "z-scored"],
+    ids=["stored, padded", "stored", "MR", "bright MR", "z-scored", "intercept applied twice"],
 )
 def test_values_that_are_not_hu_are_refused_by_cause(denoised, values):
     assert denoised(values).refused(1, "HU")
@@ -130,3 +131,23 @@ def test_other_pixel_sizes_are_refused_and_unused_references_counted(ctqfm, tmp_
     assert (result.status, "skipped 6, reference with no test image" in result.err) == (0, True)
     other = save(ct(PixelSpacing=[0.6, 0.6]), tmp_path / "other.dcm")
     assert ctqfm("evaluate", full / "0.dcm", other).refused(1, "0.6 x 0.6 mm")
+
+
+@pytest.mark.parametrize(("unit", "mm"), [("cm", 10), ("mm", 1), ("?", 1)])
+def test_a_metaimages_unit_is_converted(ctqfm, tmp_path, unit, mm):
+    image, path = sitk.GetImageFromArray(XYZ.T[:2]), tmp_path / "u.mha"
+    image.SetSpacing(np.divide((0.8, 0.8, 2), mm))
+    sitk.WriteImage(image, path)
+    line = f"DistanceUnits = {unit}\nDimSize"
+    path.write_bytes(path.read_bytes().replace(b"DimSize", line.encode(), 1))
+    written = sitk.ReadImage(ctqfm("denoise", path).out.strip())
+    assert written.GetSpacing() == pytest.approx((0.8, 0.8, 2))
+
+
+@pytest.mark.parametrize("names", [("a.nii", "b.nii.gz"), ("a.nii.gz", "b.nii")])
+def test_a_nifti_is_read_whether_or_not_its_name_says_that_it_is_packed(ctqfm, tmp_path, names):
+    right, wrong = (tmp_path / name for name in names)
+    nib.save(nib.Nifti1Image(XYZ[..., :2], PLAIN), right)
+    wrong.write_bytes(right.read_bytes())
+    results = [nib.load(ctqfm("denoise", path).out.strip()).get_fdata() for path in (right, wrong)]
+    assert np.array_equal(*results)

@@ -8,7 +8,17 @@ import click
 
 from ctqfm.defaults import MAX_SEED, REPORT_SUFFIXES
 
-PATH = click.Path(path_type=Path)
+
+class _Named(click.Path):
+    """An empty word, as an unset shell variable gives, would mean the working folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("the path is empty", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Named(path_type=Path)
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -40,7 +50,7 @@ seed = click.option("--seed", default=0, type=click.IntRange(0, MAX_SEED), help=
 overwrite = click.option("--overwrite", is_flag=True, help="Replace other results in the output.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 output = click.option(
-    "-o", "--output", type=click.Path(), help="Output file or folder.  [default: beside INPUT]"
+    "-o", "--output", type=_Named(), help="Output file or folder.  [default: beside INPUT]"
 )
 geometry = click.option("--geometry", type=PATH, help="YAML file with the scan's geometry.")
 model = click.option("--model", type=PATH, help="Model file.  [default: the shipped one]")

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ctqfm.devices import plain_torch
 from ctqfm.errors import InputError
+from ctqfm.hounsfield import require_hu
 from ctqfm.series import Series, Spacing, as_series, even_spacing, map_series
 from ctqfm.slices import Image, PixelSize, as_tensor, pixel_size, same_kind
 from ctqfm.units import MIN_SIDE
@@ -49,6 +50,8 @@ class Layout:
 
     def _on_each(self, function: Function, image: Image, rng: np.random.Generator) -> Tensor:
         values = as_tensor(image)
+        if image.itemsize == 1 and image.ndim > 1 and values.numel():
+            require_hu(image)  # as floats, its values would no longer show that they had 8 bits
         if not isinstance(image, MetaTensor) or not _is_placed(image):
             return self._on_planes(function, values, None, False, rng)
         even = torch.as_tensor(image.meta.get(EVENLY_SPACED, True))

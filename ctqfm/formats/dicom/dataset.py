@@ -2,14 +2,16 @@
 
 import io
 import math
+import os
 import zlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
@@ -17,6 +19,8 @@ from ctqfm.units import MAX_PIXELS
 
 _MAX_DEFLATED_HEADER_BYTES = 2**26
 _SHARED_GROUPS, _FRAME_GROUPS = Tag(0x5200, 0x9229), Tag(0x5200, 0x9230)
+_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
+_UNDEFINED_LENGTH = 2**32 - 1
 _IMPLIED_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -45,11 +49,25 @@ def open_dataset(path: Path, *, pixels: bool) -> Dataset:
             dataset.file_meta.update(meta)
         else:
             file.seek(0)
-            dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not pixels)
+            dataset = read_partial(file, _end_of_image(file, pixels), force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = _IMPLIED_SYNTAX[bool(implicit), bool(little_endian)]
     return dataset
+
+
+def _end_of_image(file: BinaryIO, pixels: bool) -> Callable[..., bool]:
+    """Tells pydicom where to stop. A download can leave bytes after the pixels that are no tags."""
+    is_past_pixels = False
+
+    def stops(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal is_past_pixels
+        if is_past_pixels:
+            return os.fstat(file.fileno()).st_size - file.tell() < length != _UNDEFINED_LENGTH
+        is_past_pixels = tag in _PIXEL_TAGS
+        return is_past_pixels and not pixels
+
+    return stops
 
 
 def is_mr(dataset: Dataset) -> bool:

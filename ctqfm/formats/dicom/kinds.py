@@ -25,7 +25,12 @@ CLASSES = {
 _MODALITIES = {"CT", "MR", "PT", "NM", "XA", "OT", "SC", "US", "DX", "CR", "MG", "RF", "RTIMAGE"}
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "ADC", "MOSAIC"}
 _PROJECTIONS = {"MIP", "MINIP", "MIN IP", "MIN_IP", "MAX_IP", "MAX IP", "MAXIMUM", "MINIMUM", "VRT"}
-_MATERIAL_MAPS = {"EFF_ATOMIC_NUM", "Z_EFF", "ELECTRON_DENSITY", "MAT_SPECIFIC", "MAT_FRACTIONAL"}
+# The standard's terms for a map in ImageType, and other ways to spell them.
+_MAP_NAME = re.compile(
+    r"\b(EFF ATOMIC NUM|Z EFF(ECTIVE)?|EFF(ECTIVE)? Z|ELECTRON DENSITY|MATERIAL DENSITY|"
+    r"MAT (SPECIFIC|FRACTIONAL|VALUE BASED)|BLOOD VOLUME|PBV|TTD|PERMEABILITY|PERFUSION MAP|"
+    r"MEAN TRANSIT TIME|TIME TO PEAK)\b"
+)
 # Words by which makers mark a map in ImageType, whatever its RescaleType says.
 _MAP_WORDS = {"IODINE", "ZEFF", "RHO", "CBF", "CBV", "RCBF", "RCBV", "MTT", "TTP", "TMAX", "FLOW"}
 _HU_OR_UNSTATED = {"", "HU", "US", "UNSPECIFIED", "UNKNOWN", "CT", "CTNUMBER", "CTNUMBERS"}
@@ -70,7 +75,7 @@ def reason_to_skip(dataset: Dataset, wanted: Modality) -> str | None:
         return "not a magnitude image" if image_type & _NOT_MAGNITUDE else None
     words = {word for value in image_type for word in re.split("[ _]", value)}
     if (
-        image_type & _MATERIAL_MAPS
+        any(_MAP_NAME.search(re.sub("[_-]", " ", value)) for value in image_type)
         or (words & _MAP_WORDS and "REMOVED" not in words)
         or _has_other_unit(dataset)
     ):

@@ -60,6 +60,7 @@ class DicomReader(Reader):
             self._pixel_mm = [frame_pixel_mm(dataset, frame) for frame in frames]
             self.positions = [frame_position(dataset, frame) for frame in frames]
             self._places = [self._place(dataset, frame) for frame in frames if len(self) > 1]
+            _require_low_bits(dataset, self.stored)
             self._overlays = embedded_overlays(dataset, shape)
             self.encoding = Encoding.of(self.stored, _padding_range(dataset), self._is_ct)
             self.source = replace(
@@ -146,6 +147,17 @@ def _require_readable(dataset: Dataset) -> None:
         raise InputError("the file is cut short or has no PixelData")
     if not text(dataset, "PhotometricInterpretation").startswith("MONOCHROME"):
         raise InputError("PhotometricInterpretation is missing or not MONOCHROME")
+
+
+def _require_low_bits(dataset: Dataset, stored: np.ndarray) -> None:
+    """Decoders ignore HighBit. Many files misstate it, so it counts only if the pixels agree."""
+    (high,), (count,) = (numbers(dataset, name, 1) or (0,) for name in ("HighBit", "BitsStored"))
+    below = int(high + 1 - count)
+    if count and 0 < below < 16 and stored.any() and not (stored % 2**below).any():
+        raise InputError(
+            "its values lie in each pixel's high bits (HighBit is not BitsStored - 1), which "
+            "DICOM no longer allows; export it again"
+        )
 
 
 def _touching_the_border(mask: np.ndarray) -> np.ndarray:

@@ -20,7 +20,9 @@ SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 _NRRD, _DETACHED = (".nrrd", ".nhdr"), (".nhdr", ".mhd")
 _NOTE_KEY = "ITK_FileNotes"
 _DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)[ \t]*(.+?)\s*$", re.MULTILINE)
-_UNITS = re.compile(rb"^(?:space ?units|units):(.*)$", re.MULTILINE | re.IGNORECASE)
+_UNITS = re.compile(
+    rb"^(?:(?:space ?)?units:|DistanceUnits\s*=)(.*)$", re.MULTILINE | re.IGNORECASE
+)
 _MM = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "µm": 0.001, "nm": 1e-6}
 _SPELT_OUT = {"millimeter": "mm", "centimeter": "cm", "meter": "m", "micrometer": "um"}
 
@@ -47,7 +49,7 @@ def read(path: Path) -> Volume:
         raise InputError("the volume's data is missing, cut short or damaged") from error
     affine, spatial = np.eye(4), slice(min(count, 3))
     steps = np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing()
-    mm = _unit_mm(path) if has_suffix(path, _NRRD) else 1.0
+    mm = _unit_mm(path)
     affine[spatial, spatial] = mm * steps[spatial, spatial]
     affine[spatial, 3] = mm * np.array(image.GetOrigin()[spatial])
     exact = (image.GetSpacing(), image.GetDirection(), image.GetOrigin()) if mm == 1 else None
@@ -118,9 +120,10 @@ def _header(path: Path) -> bytes:
 
 
 def _unit_mm(path: Path) -> float:
-    """ITK ignores the unit of an NRRD file's lengths."""
+    """ITK ignores the unit of a file's lengths. NRRD quotes one for each axis."""
     match = _UNITS.search(_header(path))
-    stated = re.findall(r'"([^"]*)"', match[1].decode(errors="replace"))[:3] if match else []
+    line = match[1].decode(errors="replace") if match else ""
+    stated = re.findall(r'"([^"]*)"', line)[:3] or line.strip(" ?\r").split()
     spelt = (re.sub("s$", "", unit.lower()).replace("metre", "meter") for unit in stated)
     names = {
         _SPELT_OUT.get(unit.replace("micron", "um"), unit.replace("micron", "um")) for unit in spelt

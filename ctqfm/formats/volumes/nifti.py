@@ -30,7 +30,10 @@ def _opened(path: Path, part: str) -> Iterator[tuple[Any, Any]]:
     """The file and its header, without the extensions. `part` names what an error is blamed on."""
     import nibabel as nib
 
-    with gzip.open(path) if has_suffix(path, (".gz",)) else path.open("rb") as file:
+    # A browser may unpack a download and leave its name as it was.
+    with path.open("rb") as head:
+        is_packed = head.read(2) == b"\x1f\x8b"
+    with gzip.open(path) if is_packed else path.open("rb") as file:
         try:
             start = file.read(nib.Nifti2Header.sizeof_hdr)
             is_second = nib.Nifti2Header.may_contain_header(start)
