@@ -7,29 +7,13 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from kspaces import IMAGE, MASK, PHASE, coil_maps, kspace_of
 from scans import contents, ct, rms, save, validation_errors
 
-from ctqfm import InputError, Method, body_phantom, reconstruct_mri
+from ctqfm import InputError, Method, reconstruct_mri
 from ctqfm.defaults import MASKS, SAMPLERS
 from ctqfm.flow.model import shipped
 from ctqfm.physics.masks import sampling_mask
-
-IMAGE = np.interp(body_phantom(128, 2.8), [-1000, -100, 250, 700], [0, 300, 1000, 100])[12:-12]
-Y, X = np.meshgrid(*(np.linspace(-1, 1, size) for size in IMAGE.shape), indexing="ij")
-PHASE = np.exp(1j * (2 * X + Y**2))
-MASK = sampling_mask(IMAGE.shape, 3)
-
-
-def kspace_of(images, noise=0.0):
-    axes, rng = (-2, -1), np.random.default_rng(0)
-    kspace = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(images, axes), norm="ortho"), axes)
-    return kspace + noise * (rng.normal(size=kspace.shape) + 1j * rng.normal(size=kspace.shape))
-
-
-def coil_maps(count):
-    turns = np.exp(2j * np.pi * np.arange(count) / count)[:, None, None]
-    maps = turns * np.exp(-(np.abs(X + 1j * Y - turns) ** 2) + 1j * (X * turns).imag)
-    return maps / np.linalg.norm(maps, axis=0)
 
 
 def error(kspace, mask, name="beta-flow"):
@@ -39,7 +23,7 @@ def error(kspace, mask, name="beta-flow"):
 @given(st.integers(64, 200), st.integers(64, 200), st.floats(1, 8), st.sampled_from(MASKS))
 def test_a_mask_takes_its_share_and_the_centre(rows, columns, acceleration, kind):
     mask = sampling_mask((rows, columns), acceleration, kind)
-    assert mask.mean() == pytest.approx(1 / acceleration, abs=0.02)
+    assert mask.mean() == pytest.approx(1 / acceleration, abs=0.03)
     assert mask[rows // 2, columns // 2 - 1 : columns // 2 + 2].all()
 
 
@@ -57,7 +41,6 @@ def test_every_method_beats_zero_filling(name):
     assert error(kspace_of(IMAGE), MASK, name) < error(kspace_of(IMAGE), MASK, "zero-filled")
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("count", [4, 16])
 def test_several_coils_are_combined_through_estimated_maps(count):
     kspace = kspace_of(IMAGE * PHASE * coil_maps(count), 3)

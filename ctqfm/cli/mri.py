@@ -18,9 +18,12 @@ from ctqfm.defaults import DEFAULT_ACCELERATION, MASKS, MRI_METHODS
 )
 @click.option("--mask", type=click.Choice(MASKS), default=MASKS[0], help="How to undersample.")
 @click.option("--complex", "keep_phase", is_flag=True, help="From k-space, keep the phase.")
+@click.option("--maps", type=options.PATH, help="Coil maps (.npy, .cfl, .mat).  [default: found]")
+@click.option("--variable", metavar="NAME", help="The array to read in a MATLAB or HDF5 file.")
+@click.option("--denoise", is_flag=True, help="From k-space, denoise the measured samples too.")
 @sampling_options(MRI_METHODS)
 def mri(**given: Any) -> int:
-    """Reconstruct k-space (.h5, .npy), or undersample MR images (DICOM, volumes)."""
+    """Reconstruct k-space (.h5, .mrd, .cfl, .mat, .npy), or undersample MR images."""
     from ctqfm.steps.mri import ReconstructMri
 
     return run_step(ReconstructMri, given)

@@ -147,4 +147,8 @@ def _inspect(folder: Path, name: str, formats: Sequence[Format]) -> Source | str
                 return result
     if has_suffix(name, _PACKED):
         return "packed archive (unpack it first)"
-    return f"not {formats[0].name}"
+    if formats[-1].units == formats[0].units:
+        return f"not {formats[0].name}"
+    # A command that takes raw data too has many formats, and none that is the usual one.
+    suffixes = dict.fromkeys(suffix for format in formats[1:] for suffix in format.suffixes)
+    return f"in none of the known formats: {', '.join([formats[0].name, *suffixes])}"

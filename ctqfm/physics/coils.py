@@ -1,64 +1,76 @@
-"""Coil maps and the image's smooth phase, from the fully sampled centre of k-space."""
+"""Mixing the coils so that their noise is white, and putting the image's phase into their maps."""
 
 import torch
 from torch import Tensor
 
 from ctqfm.errors import InputError
-from ctqfm.physics.mri import to_image
+from ctqfm.physics.espirit import espirit
+from ctqfm.physics.kspace import Centre, magnitude
 
+MAX_COILS = 256
 MAX_VIRTUAL_COILS = 12
-_ESPIRIT_WIDTHS = range(8, 25)
-_PHASE_WIDTH = 64
+# Added to the noise's covariance, as a share of a typical coil's variance. It bounds the gain of
+# a dead coil, and of a simulation with no noise.
+_SHRINKAGE = 0.05
 
 
-def calibration_width(mask: Tensor) -> int:
-    """The side of the largest centred square that is sampled, but for a stray zero or two."""
-    width = 0
-    while width < min(*mask.shape, _PHASE_WIDTH) and _centre(mask, width + 1).float().mean() > 0.99:
-        width += 1
-    return width
+def coil_mixing(centre: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The `(virtual coils, coils)` matrix that whitens `(coils, samples)` of noise, and back.
 
-
-def compress_coils(kspace: Tensor) -> Tensor:
-    """Mix many coils into their strongest principal components. White noise stays white."""
-    if len(kspace) <= MAX_VIRTUAL_COILS:
-        return kspace
-    samples = kspace.flatten(1)
+    Of many coils it keeps the principal components that are strongest in `centre`.
+    """
+    noise = noise / (float(noise.abs().max()) or 1)
+    covariance = (noise @ noise.mH).cpu().to(torch.complex128)
+    variances = covariance.diagonal().real
+    typical = float(variances[variances > 0].median().nan_to_num(1))
+    root = torch.linalg.cholesky(covariance / typical + _SHRINKAGE * torch.eye(len(noise)))
+    mixing, unmixing = root.inverse().to(centre), root.to(centre)
+    if len(centre) <= MAX_VIRTUAL_COILS:
+        return mixing, unmixing
+    samples = mixing @ centre.flatten(1)
     strongest = torch.linalg.eigh(samples @ samples.mH).eigenvectors[:, -MAX_VIRTUAL_COILS:]
-    return (strongest.flip(1).mH @ samples).view(-1, *kspace.shape[1:])
+    return strongest.mH @ mixing, unmixing @ strongest
 
 
-def phased_maps(kspace: Tensor, mask: Tensor) -> Tensor:
-    """`(coils, rows, columns)` maps that hold the smooth phase, so the image is nearly real."""
-    width = calibration_width(mask)
-    if width < (1 if len(kspace) == 1 else _ESPIRIT_WIDTHS[0]):
+def mixed(mixing: Tensor, coils: Tensor) -> Tensor:
+    """`mixing` applied to `(..., coils, rows, columns)`."""
+    return (mixing @ coils.flatten(-2)).unflatten(-1, coils.shape[-2:])
+
+
+def coil_maps(kspace: Tensor, centre: Centre, noise_sigma: float = 0) -> Tensor:
+    """`(sets, coils, rows, columns)` from the centre of `(coils, rows, columns)` k-space."""
+    if len(kspace) == 1:
+        return torch.ones_like(kspace)[None]
+    return espirit(kspace[:, centre.rows, centre.columns], kspace.shape[1:], noise_sigma)
+
+
+def checked_maps(maps: Tensor, shape: torch.Size) -> Tensor:
+    """A user's maps as `(sets, coils, rows, columns)`, for k-space of `shape`."""
+    if maps.shape == (*shape[1:], shape[0]) != shape:
+        maps = maps.movedim(-1, 0)
+    sets = maps.reshape(1, 1, *maps.shape) if maps.ndim == 2 else maps
+    sets = sets[None] if sets.ndim == 3 else sets
+    if sets.shape[1:] != shape or len(sets) not in (1, 2):
         raise InputError(
-            f"only {width} x {width} samples at the centre of k-space are all measured; "
-            "one coil needs the centre, and several need {0} x {0}".format(_ESPIRIT_WIDTHS[0])
+            f"maps of {tuple(maps.shape)} do not fit k-space of {tuple(shape)}: "
+            "they must be ([sets,] coils, rows, columns), with one set or two"
         )
-    maps = torch.ones_like(kspace) if len(kspace) == 1 else _espirit(kspace, width)
-    window = torch.zeros_like(kspace.real[0])
-    taper = torch.hann_window(width + 2, periodic=width % 2 == 0, device=kspace.device)[1:-1]
-    _centre(window, width).copy_(taper[:, None] * taper)
-    smooth = (maps.conj() * to_image(kspace * window)).sum(0)
-    return maps * torch.exp(1j * smooth.angle())
+    if not (sets.isfinite().all() and sets[0].any()):
+        raise InputError("the maps are all zero, or hold NaN or infinite values")
+    return sets.to(torch.complex64)
 
 
-def _espirit(kspace: Tensor, width: int) -> Tensor:
-    from ctqfm.physics.compiled import own_cache
+def phased(maps: Tensor, blurred: Tensor) -> Tensor:
+    """Maps of the same span, whose first set points along the coils' `blurred` images.
 
-    with own_cache():  # SigPy fails to import if Numba finds nowhere to cache
-        from sigpy.mri.app import EspiritCalib
-
-    width = min(width, _ESPIRIT_WIDTHS[-1])
-    kernel = min(width // 2 - 1, 6)
-    # Maps cropped to the object would erase dark anatomy, so they are left whole.
-    app = EspiritCalib(
-        kspace.cpu().numpy(), width, kernel_width=kernel, crop=0, max_iter=30, show_pbar=False
+    The image of that set is then nearly real and positive, and that of the second nearly zero.
+    """
+    parts = (maps.conj() * blurred).sum(1)
+    parts[0] += 1e-12
+    parts = parts / magnitude(parts)
+    if len(maps) == 1:
+        return maps * parts
+    first, second = parts
+    return torch.stack(
+        [first * maps[0] + second * maps[1], first.conj() * maps[1] - second.conj() * maps[0]]
     )
-    return torch.from_numpy(app.run()).to(kspace)
-
-
-def _centre(plane: Tensor, width: int) -> Tensor:
-    top, left = (size // 2 - width // 2 for size in plane.shape)
-    return plane[top : top + width, left : left + width]

@@ -28,6 +28,8 @@ from ctqfm.workers import in_parallel
 
 Prior = Denoiser | Model | str | Path
 _SHIPPED: dict[object, Kind] = {"ct": "prior-ct", "mr": "prior-mr"}
+_GREY = 0.6  # the shipped priors give nothing below 0
+_BY_CHANCE = 1.5  # local power up to this many times the noise's is noise; less leaves specks
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def sample_posterior(
     model: Model | str | Path | None = None,
 ) -> Posterior:
     if measurement.zero_image.is_complex():
-        denoiser = _nearly_real(denoiser)
+        denoiser = nearly_real(denoiser)
     start = least_norm_image(measurement, tuning)
     draw_one = partial(draw, method.name, tuning, measurement, denoiser, start)
     return posterior_of(*averaged(draw_one, method, seed), method, scale, calibrate_for, model)
@@ -146,12 +148,19 @@ def posterior_of(
     return Posterior(scale * mean, scale * std, notes=(NOT_CALIBRATED,))
 
 
-def _nearly_real(denoiser: Denoiser) -> Denoiser:
-    """The prior on the real part. The imaginary rest is Gaussian, with its local variance."""
+def nearly_real(denoiser: Denoiser) -> Denoiser:
+    """A prior of magnitudes on complex images, which may have a plane for each set of coil maps.
+
+    The real part is taken for a magnitude. The imaginary part is cleaned as a pattern on grey. A
+    second plane has no smooth phase, so it is Gaussian with its own local variance.
+    """
 
     def on_complex(noisy: Tensor, sigma: float) -> Tensor:
-        power = gaussian(noisy.imag.detach().square(), (2.0, 2.0))
-        share = (1 - sigma**2 / power.clamp(min=1e-20)).clamp(min=0)
-        return torch.complex(denoiser(noisy.real, sigma), share * noisy.imag)
+        if noisy.ndim == 2:
+            imaginary = denoiser(noisy.imag + _GREY, sigma) - _GREY
+            return torch.complex(denoiser(noisy.real, sigma), imaginary)
+        power = gaussian(noisy[1:].detach().abs().square() / 2, (2.0, 2.0))
+        share = (1 - _BY_CHANCE * sigma**2 / power.clamp(min=1e-20)).clamp(min=0)
+        return torch.cat([on_complex(noisy[0], sigma)[None], share * noisy[1:]])
 
     return on_complex

@@ -19,7 +19,7 @@ CT = {
 }
 _TV = Tuning(steps=400, weight=3)
 _MRI = {
-    "beta-flow": Tuning(beta=-0.8, kappa=10, sigma_start=0.3, sigma_end=0.005),
+    "beta-flow": Tuning(beta=-0.8, kappa=4, sigma_start=0.3, sigma_end=0.005),
     "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
     "pnp-flow": Tuning(sigma_start=0.6, sigma_end=0.01, weight=1.9),
     "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.0025, weight=3),
@@ -47,8 +47,17 @@ def for_ct(name: str, projector: Projector) -> Tuning:
     )
 
 
-def for_mri(name: str) -> Tuning:
-    return replace(_MRI[name], iterations=5)
+def for_mri(name: str, coils: int = 1, acceleration: float = 4, noise_sigma: float = 0) -> Tuning:
+    """The more is missing and the fewer the coils, the more steps. Noisy data stops higher."""
+    tuning = replace(_MRI[name], iterations=4)
+    if name != "beta-flow":
+        return tuning
+    return replace(
+        tuning,
+        steps=min(max(round(acceleration * (3.5 + 10 / coils)), 16), 80),
+        sigma_start=0.3 if coils == 1 else 0.2,
+        sigma_end=min(max(0.8 * noise_sigma, tuning.sigma_end), 0.02),
+    )
 
 
 def for_any_operator(name: str) -> Tuning:

@@ -1,6 +1,8 @@
 """The step of `reconstruct mri`: measured k-space, and magnitude images to undersample."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from ctqfm.formats.format import Format
 from ctqfm.formats.kspace import KSpace
 from ctqfm.physics.masks import check_mask, sampling_mask
 from ctqfm.physics.mri import to_kspace
-from ctqfm.posterior import Method, reconstruct_mri
+from ctqfm.posterior import Method, Posterior, reconstruct_mri
 from ctqfm.seeds import random_stream
 from ctqfm.series import Series
 from ctqfm.slices import Slice
@@ -31,10 +33,13 @@ class ReconstructMri(Reconstruct):
     acceleration: float | None = None
     mask: str = MASKS[0]
     keep_phase: bool = False
+    maps: Path | None = None
+    variable: str | None = None
+    denoise: bool = False
 
     @property
     def formats(self) -> tuple[Format, ...]:
-        return (*MR_IMAGES, KSpace())
+        return (*MR_IMAGES, KSpace(self.maps, self.variable))
 
     @property
     def _rate(self) -> float:
@@ -45,7 +50,14 @@ class ReconstructMri(Reconstruct):
         brief, masked = f"{self._rate:g}X", f"{self.mask} mask at {self._rate:g}x"
         if units != "k-space":
             return brief, masked
-        result = "complex" if self.keep_phase else "magnitude"
+        choices = {
+            "complex": self.keep_phase,
+            "magnitude": not self.keep_phase,
+            "denoised": self.denoise,
+            "the user's coil maps": self.maps,
+            f"variable {self.variable}": self.variable,
+        }
+        result = ", ".join(choice for choice, is_made in choices.items() if is_made)
         if self.acceleration is None:
             return "AS MEASURED", f"all of the measured k-space, {result}"
         return brief, f"measured k-space under a {masked}, {result}"
@@ -53,8 +65,10 @@ class ReconstructMri(Reconstruct):
     def apply(self, series: Series, index: int) -> Result:
         image = series[index]
         if series.units == "k-space":
-            images = self._solve(image.values, self._mask_for(image), None, image.identity)
-            return Result(images if self.keep_phase else [each.abs() for each in images])
+            aids = getattr(image, "aids", {})
+            found = self._solve(image.values, image, denoise=self.denoise, **aids)
+            images = [each if self.keep_phase else each.abs() for each in _images(found)]
+            return Result(images, fit=found.fit, notes=found.notes)
         magnitude = image.values.masked_fill(image.padding, 0)
         # Interpolation leaves magnitudes a little below zero; CT and phase go far below.
         if (magnitude < -0.1 * magnitude.max()).float().mean() > 0.01:
@@ -62,13 +76,15 @@ class ReconstructMri(Reconstruct):
         if magnitude.min() == magnitude.max():
             return Result([image.values, torch.zeros_like(magnitude)][: 1 + (self.samples > 1)])
         # An image's own noise is part of what is to be recovered.
-        images = self._solve(to_kspace(magnitude), self._mask_for(image), 0, image.identity)
-        return Result([each.abs().where(~image.padding, image.values) for each in images])
+        found = self._solve(to_kspace(magnitude), image, noise_sigma=0)
+        images = [each.abs().where(~image.padding, image.values) for each in _images(found)]
+        return Result(images, notes=found.notes)
 
     def preview(self, image: Slice) -> Tensor:
         if not image.values.is_complex():
             return image.values
-        return reconstruct_mri(image.values, self._mask_for(image), Method("zero-filled")).mean
+        mask, method = self._mask_for(image), Method("zero-filled")
+        return reconstruct_mri(image.values, mask, method, ignore_fit=True).mean
 
     def _mask_for(self, image: Slice) -> np.ndarray | None:
         if image.values.is_complex() and self.acceleration is None:
@@ -76,11 +92,17 @@ class ReconstructMri(Reconstruct):
         rows, columns = image.values.shape[-2:]
         return sampling_mask((rows, columns), self._rate, self.mask, self.seed)
 
-    def _solve(
-        self, kspace: Tensor, mask: np.ndarray | None, noise: float | None, identity: str
-    ) -> list[Tensor]:
-        rng = random_stream("sampler", self.seed, identity)
-        posterior = reconstruct_mri(
-            kspace, mask, self._method, noise_sigma=noise, model=self._prior, seed=rng
+    def _solve(self, kspace: Tensor, image: Slice, **options: Any) -> Posterior:
+        return reconstruct_mri(
+            kspace,
+            self._mask_for(image),
+            self._method,
+            ignore_fit=self.ignore_fit,
+            model=self._prior,
+            seed=random_stream("sampler", self.seed, image.identity),
+            **options,
         )
-        return [each for each in (posterior.mean, posterior.std) if each is not None]
+
+
+def _images(posterior: Posterior) -> list[Tensor]:
+    return [each for each in (posterior.mean, posterior.std) if each is not None]
