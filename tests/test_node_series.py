@@ -12,6 +12,8 @@ from pydicom import uid
 from pynetdicom import build_context
 from scans import changed, enhanced, item, small_scan
 
+from ctqfm.node.schedule import Schedule
+
 
 def uids(datasets):
     return {each.SOPInstanceUID for each in datasets}
@@ -31,6 +33,19 @@ def test_by_default_it_gives_the_files_of_denoise_and_leaves_nothing_behind(site
     for text in (*left, site.log):
         assert "Quux" not in text
         assert not re.search(r"(\d+\.){5}", text)  # a UID
+
+
+def test_each_image_puts_its_series_off_and_holds_its_results_back():
+    schedule = Schedule()
+    for series, seconds in (("busy", 0), ("quiet", 0), ("busy", 3600), ("late", 0)):
+        schedule.process_in(series, seconds)
+    for series, send_at in (("quiet", 1), ("late", 0)):
+        with schedule.turn_to_process() as job:
+            assert job.series == series
+            job.send_at = send_at
+    schedule.process_in("late", 3600)
+    with schedule.turn_to_send() as job:
+        assert job.series == "quiet"
 
 
 def test_four_senders_at_once_lose_nothing(site):
