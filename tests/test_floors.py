@@ -13,6 +13,7 @@ from ctqfm.formats.dicom.stack import read_stack
 from ctqfm.quality import floors
 from ctqfm.quality.lesions import Lesion
 from ctqfm.quality.qa import assess
+from ctqfm.quality.qa_output import qa_json, qa_table
 from ctqfm.quality.search import INPUT
 
 SHAPE = (10, 144, 144)
@@ -114,3 +115,10 @@ def test_no_floor_meets_the_phantom_targets_that_the_shipped_model_is_held_to():
         kept = new.transfer[900].half_per_mm / old.transfer[900].half_per_mm
         assert not (new.noise_hu < 0.45 * old.noise_hu and kept > 0.95), result.denoiser
     assert results[2].denoised.noise_hu == pytest.approx(results[0].denoised.noise_hu, rel=0.02)
+
+
+def test_a_denoiser_that_leaves_nothing_is_measured_as_such():
+    result = next(assess(doses=[1], repeats=8, denoiser=lambda hu, mm: hu * 0))
+    assert {each[0] for each in result.detectability_ratio.values()} == {0}
+    assert json.dumps(qa_json([result], None), allow_nan=False)
+    assert "nan" in str(qa_table([result]))

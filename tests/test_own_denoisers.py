@@ -33,6 +33,9 @@ def cropped(hu, pixel_mm):
 def infinite(hu, pixel_mm):
     return hu / 0
 
+def scaled(hu, pixel_mm):
+    return (hu + 1000) / 2000
+
 thick = slab(5)
 network = torch.nn.Conv2d(1, 1, 1, bias=False)
 torch.nn.init.constant_(network.weight, float(pathlib.Path({weights!r}).read_text()))
@@ -98,6 +101,7 @@ def test_a_module_is_found_by_its_name(ctqfm, tmp_path):
         (":broken", 1, "own.py, line 10: ZeroDivisionError"),
         (":cropped", 1, "shape"),
         (":infinite", 1, "infinite"),
+        (":scaled", 1, "not HU"),
         (":missing", 2, "defines no missing"),
         (":SHIFT", 2, "must be a function"),
         (":Net", 2, "not a class"),

@@ -73,6 +73,13 @@ def test_shading_is_no_noise_and_water_has_no_inserts():
     assert measures.inserts == []
 
 
+def test_a_result_with_nothing_left_has_no_figures_but_its_hu():
+    regions = measure_phantom(scan(SMALL), SMALL.pixel_mm).regions
+    measures = measure_phantom(np.zeros(regions.shape), SMALL.pixel_mm, regions)
+    assert (measures.noise_hu.value, measures.inserts[0].hu.value) == (0, 0)
+    assert np.isnan([measures.nps_mean_per_mm.value, measures.inserts[0].detectability.value]).all()
+
+
 def write(folder, hu, pixel_mm=SMALL.pixel_mm):
     """With names that do not follow the slices' order."""
     for index, image in enumerate(hu):

@@ -25,6 +25,8 @@ A module whose `forward` takes one argument is given HU as `(1, 1, rows, columns
 """
 
 _PROBE_SIDE, _PROBE_MM = 64, 0.7
+# An answer this small for an image that holds air or bone was left in [0, 1], or as z-scores.
+_MOST_SCALED, _LEAST_PEAK_HU = 10.0, 500.0
 
 
 class Custom:
@@ -110,6 +112,12 @@ class Custom:
         result = as_tensor(answer).to(hu.device)
         if not all_finite(result):
             raise InputError("the denoiser returned NaN or infinite values")
+        low, high = map(float, result.aminmax())
+        if -_MOST_SCALED < low < high < _MOST_SCALED and float(hu.abs().max()) > _LEAST_PEAK_HU:
+            raise InputError(
+                f"the denoiser returned values from {low:.3g} to {high:.3g}, which are not HU; "
+                "it must undo its own scaling"
+            )
         return result
 
 

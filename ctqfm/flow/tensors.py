@@ -45,7 +45,8 @@ def denoise(
     series = as_series(hu, pixel_mm, even_spacing(spacing_mm), padding)
     if denoiser is not None:
         require_no_settings(strength, sigma_hu, schedule, model)
-        stacks = torch.stack([*map(Custom(denoiser).on_series, series)])
+        custom = Custom(denoiser)
+        stacks = torch.stack([custom.on_series(each) for each in series])
         return same_kind(stacks.view(tuple(hu.shape)), hu)
     qfm = Qfm(load_model(model, "qfm-ct"), strength, sigma_hu, schedule)
     return map_series(qfm, series, hu)

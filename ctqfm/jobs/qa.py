@@ -96,7 +96,7 @@ def _alike(first: Tensor, second: Tensor) -> bool:
 def _denoised(scan: Scan, regions: Regions, contenders: Contenders) -> Iterator[tuple[str, Tensor]]:
     hu, size = scan.hu.to(contenders.device), one_size(scan.pixel_mm)
     first, last = max(regions.noise_slices[0] - 3, 0), regions.noise_slices[-1] + 4
-    squares = [each._replace(index=each.index - first) for each in regions.squares]
+    squares = [each._replace(plane=each.plane - first) for each in regions.squares]
 
     def noise_after(denoiser: floors.Floor) -> float:
         result = denoiser(hu[first:last], size).cpu().numpy()

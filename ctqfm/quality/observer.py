@@ -48,7 +48,9 @@ def detectability(present: np.ndarray, absent: np.ndarray) -> float:
     samples, channels = absent.shape
     signal = (present - absent).mean(0)
     covariance = (np.cov(present.T) + np.cov(absent.T)) / 2
-    squared = signal @ np.linalg.solve(np.atleast_2d(covariance), signal)
+    if not covariance.any():  # a denoiser that leaves nothing, or no noise
+        return math.nan if signal.any() else 0.0
+    squared = signal @ np.linalg.lstsq(np.atleast_2d(covariance), signal, rcond=1e-15)[0]
     return float(np.sqrt(squared * (samples - channels - 2) / (samples - 1)))
 
 

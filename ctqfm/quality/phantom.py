@@ -43,7 +43,7 @@ class Regions:
 
     @property
     def noise_slices(self) -> list[int]:
-        return sorted({square.index for square in self.squares})
+        return sorted({square.plane for square in self.squares})
 
 
 @dataclass(frozen=True)

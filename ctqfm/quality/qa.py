@@ -1,5 +1,6 @@
 """A physicist's measures of a denoiser, on a water phantom that is scanned many times."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -49,7 +50,7 @@ class Measures:
 
     @property
     def mean_per_mm(self) -> float:
-        return self.spectrum.mean_frequency((PIXEL_MM, PIXEL_MM))
+        return self.spectrum.mean_frequency((PIXEL_MM, PIXEL_MM)) if self.noise_hu else math.nan
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ def assess(
                     for mm in draws
                 }
                 pictures = scans[1, 0].copy(), result[1, 0].copy()
-                strength = None if isinstance(method, Custom) else method
-                yield Assessment(name, dose, strength, before, after, ratios, pictures, label)
+                its = None if isinstance(method, Custom) else method
+                yield Assessment(name, dose, its, before, after, ratios, pictures, label)
 
 
 def _measure(
@@ -189,5 +190,5 @@ def _within(insert: Insert, share: float) -> np.ndarray:
 
 def _with_interval(value: float, draws: np.ndarray) -> tuple[float, float, float]:
     """The draws' spread is put around the value, since repeated rows bias their centre."""
-    low, high = np.percentile(draws, [2.5, 97.5]) * value / np.median(draws)
+    low, high = np.percentile(draws, [2.5, 97.5]) * value / (np.median(draws) or 1)
     return value, float(low), float(high)

@@ -27,6 +27,7 @@ class Pixels(NamedTuple):
 
     hu: np.ndarray
     past_edge_mm: np.ndarray
+    angle: np.ndarray
     sector: np.ndarray
 
 
@@ -49,7 +50,7 @@ class Rod:
     def pixels(self, hu: np.ndarray, pixel_mm: float) -> Pixels:
         values, offsets, _ = self._near(hu, pixel_mm, self.slices)
         sector = (np.angle(offsets) / (2 * math.pi) % 1 * SECTORS).astype(int) % SECTORS
-        return Pixels(values, np.abs(offsets) - self.radius_mm, sector)
+        return Pixels(values, np.abs(offsets) - self.radius_mm, np.angle(offsets), sector)
 
     def fitted(self, hu: np.ndarray, pixel_mm: float) -> "Rod":
         """With the place, lean and radius at which a blurred disk fits best."""
@@ -94,7 +95,8 @@ class Rod:
 
 def find_rods(hu: np.ndarray, pixel_mm: float, sections: list[Section]) -> list[Rod]:
     """From the least dense to the densest."""
-    by_index, rods = {section.index: section for section in sections}, []
+    by_index = {section.index: section for section in sections}
+    rods: list[Rod] = []
     for blob in _merged(_blobs_in_all(sections)):
         if any(_overlap(blob, rod) for rod in rods):
             continue
@@ -194,8 +196,8 @@ def _is_a_rod(rod: Rod, hu: np.ndarray, pixel_mm: float) -> bool:
     """Whether it has the size and contrast, and its edge lies on the circle all the way round."""
     if not DIAMETERS_MM[0] <= 2 * rod.radius_mm <= DIAMETERS_MM[1]:
         return False
-    values, offsets, _ = rod._near(hu, pixel_mm, rod.slices)
     pixels = rod.pixels(hu, pixel_mm)
+    values = pixels.hu
     inside, outside = levels(pixels, rod)
     edge = np.abs(pixels.past_edge_mm) < 2.5
     noise_hu = robust_deviation(values[pixels.past_edge_mm > rod.reach_mm / 2])
@@ -210,7 +212,7 @@ def _is_a_rod(rod: Rod, hu: np.ndarray, pixel_mm: float) -> bool:
     misfit = values[edge] - np.polyval(
         np.polyfit(pixels.past_edge_mm[edge], values[edge], 5), pixels.past_edge_mm[edge]
     )
-    turns = np.exp(1j * np.outer([2, 3, 4], np.angle(offsets[edge])))
+    turns = np.exp(1j * np.outer([2, 3, 4], pixels.angle[edge]))
     moved_mm = 10 * np.abs(turns @ misfit) / edge.sum() / abs(inside - outside)
     return bool(moved_mm.max() < 0.04 * rod.radius_mm + 4 * scatter_mm)
 

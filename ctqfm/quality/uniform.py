@@ -24,15 +24,15 @@ _MOST_BROAD_HU, _MOST_BROAD_SHARE = 6.0, 0.3
 
 
 class Square(NamedTuple):
-    """In the scan's own pixels."""
+    """In the scan's own pixels. `plane` is its slice's index."""
 
-    index: int
+    plane: int
     top: int
     left: int
     side: int
 
     def of(self, hu: np.ndarray) -> np.ndarray:
-        return hu[self.index, self.top : self.top + self.side, self.left : self.left + self.side]
+        return hu[self.plane, self.top : self.top + self.side, self.left : self.left + self.side]
 
 
 def find_squares(

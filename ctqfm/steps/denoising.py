@@ -72,7 +72,7 @@ class DenoiseWith(_Denoising):
         return load_denoiser(self.denoiser, self.device)
 
     @cached_property
-    def reach(self) -> int:  # type: ignore[override]
+    def reach(self) -> int:
         return self._named.custom.reach if self.neighbours else 0
 
     @property
