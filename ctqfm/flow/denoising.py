@@ -42,7 +42,8 @@ class Qfm:
 
     def __post_init__(self) -> None:
         require_between("strength", self.strength, 0, 1)
-        require_between("sigma in HU", self.sigma_hu or 0, 0, MAX_SIGMA_HU)
+        if self.sigma_hu is not None:
+            require_between("sigma in HU", self.sigma_hu, 0, MAX_SIGMA_HU)
         check_schedule(self.schedule)
 
     @property
