@@ -1,24 +1,29 @@
-"""One 512² slice from 60 views, against the same sampler on ODL's ASTRA operator with plain CG."""
+"""The speed of `reconstruct_ct` at 60 views: python benchmarks/astra_peer.py [peer|sizes]
 
-import tempfile
+`peer` is β-Flow as one would assemble it from open parts: the same prior on one grid, with ODL's
+ASTRA operator and plain conjugate gradients, given more of them until it comes within 0.25 dB.
+Both sides reconstruct a slice that ASTRA scanned on a finer grid. Times are CPU time on one core.
+"""
+
+import sys
 import time
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 import odl
-from common import command, data, seconds, table
+import torch
+from common import table
 from odl.applications import tomo
-from problems import ct_problems
+from scanned import patient_problems
 
-from ctqfm import Method, reconstruct
-from ctqfm.physics import to_hu
+from ctqfm import Geometry, Method, Projector, body_phantom, reconstruct, reconstruct_ct
+from ctqfm.physics import to_attenuation, to_hu
 from ctqfm.posterior import tuned
-from ctqfm.simulation.acquisition import ROUTINE_PHOTONS
+from ctqfm.simulation.acquisition import ROUTINE_PHOTONS, noisy_sinogram
 from ctqfm.units import WATER_PER_MM
 
 EQUAL_DB = 0.25
-ITERATIONS = (4, 8, 12, 16, 24, 32, 48)
+ITERATIONS = (4, 6, 8, 12, 16, 24)
 
 
 def astra_operator(projector):
@@ -35,42 +40,47 @@ def astra_operator(projector):
     return tomo.RayTransform(space, scan, impl="astra_cpu")
 
 
-def main():
-    problem = ct_problems("scoring", 60)[1]
-    ours, psnr = (
-        seconds(lambda: problem.solve(Method())),
-        problem.score(problem.solve(Method()).mean)[0],
-    )
+def timed(work, *arguments, **options):
+    start = time.process_time()
+    return work(*arguments, **options).mean, time.process_time() - start
+
+
+def peer():
+    problem = patient_problems("scoring", 60)[1]
+    problem.solve(Method(steps=4))
+    image, ours = timed(problem.solve, Method())
+    psnr = problem.score(image)[0]
     rows = [["`reconstruct_ct`", f"{psnr:.2f}", f"{ours:.1f}", ""]]
-    operator, settings = (
-        astra_operator(problem.projector),
-        asdict(tuned.for_ct("beta-flow", problem.projector)),
-    )
-    # Each side inverts data from its own projector, with the same noise.
-    attenuation = (problem.truth / 1000 + 1).clip(0) * WATER_PER_MM
-    noise = problem.sinogram - problem.projector.forward(attenuation)
-    sinogram = operator(np.rot90(attenuation, -1).copy()).data + noise
-    sigma = (ROUTINE_PHOTONS * np.exp(-sinogram)).clip(1) ** -0.5
+    settings = asdict(tuned.for_ct("beta-flow", problem.projector))
+    sigma = (ROUTINE_PHOTONS * np.exp(-problem.sinogram)).clip(1) ** -0.5
+    given = astra_operator(problem.projector), problem.sinogram, sigma, "ct"
     for iterations in ITERATIONS:
-        start, method = time.perf_counter(), Method(**settings | {"iterations": iterations})
-        image = reconstruct(operator, sinogram, sigma, "ct", method, scale=WATER_PER_MM).mean
-        elapsed, reached = time.perf_counter() - start, problem.score(to_hu(np.rot90(image)))[0]
-        rows.append(
-            [
-                f"ASTRA, {iterations} plain CG steps",
-                f"{reached:.2f}",
-                f"{elapsed:.1f}",
-                f"{elapsed / ours:.0f}x",
-            ]
-        )
+        method = Method(**settings | {"iterations": iterations})
+        image, theirs = timed(reconstruct, *given, method, scale=WATER_PER_MM)
+        reached = problem.score(to_hu(np.rot90(image)))[0]
+        name = f"ASTRA, {iterations} plain CG steps"
+        rows.append([name, f"{reached:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}x"])
         if reached > psnr - EQUAL_DB:
             break
     table(["", "PSNR dB", "Seconds", "Our speed-up"], rows)
-    with tempfile.TemporaryDirectory() as folder:
-        source = min(data("ct/val/HCC-015").iterdir())
-        elapsed, gigabytes = command("reconstruct", "ct", source, "-o", Path(folder) / "out.dcm")
-    print(f"`ctqfm reconstruct ct` on one file, whole process: {elapsed:.1f} s, {gigabytes:.2f} GB")
+
+
+def sizes():
+    rows = []
+    for side in (256, 256, 512, 1024, 2048):  # the first warms up
+        hu = torch.from_numpy(body_phantom(side, 358 / side))
+        projector = Projector(Geometry(views=60, columns=736 * side // 512), hu.shape, 358 / side)
+        clean = projector.forward(to_attenuation(hu))
+        sinogram = noisy_sinogram(clean, ROUTINE_PHOTONS, np.random.default_rng(0))
+        image, seconds = timed(reconstruct_ct, sinogram, projector, photons=ROUTINE_PHOTONS)
+        error = (image - hu).square().mean().sqrt()
+        rows.append(
+            [f"{side}²", f"{seconds:.1f}", f"{seconds / side**2 * 1e6:.1f}", f"{error:.0f}"]
+        )
+    table(["Pixels", "Seconds", "Seconds a megapixel", "Error, HU"], rows[1:])
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    for part in sys.argv[1:] or ("peer", "sizes"):
+        {"peer": peer, "sizes": sizes}[part]()

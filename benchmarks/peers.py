@@ -4,7 +4,6 @@ import torch
 from common import seconds
 
 import ctqfm
-from ctqfm.physics.gpu import AstraKernels
 
 
 @torch.inference_mode()
@@ -20,13 +19,27 @@ def red_cnn(side, device, dtype=torch.float32, repeats=2):
 
 def astra_pair(side, device):
     """One projection and one back-projection of the default scan, which has 720 views."""
-    shape, pixel_mm = (side, side), 360 / side
-    geometry = ctqfm.Projector(ctqfm.Geometry(), shape, pixel_mm).geometry
-    astra = AstraKernels(
-        geometry, shape, (pixel_mm, pixel_mm), torch.empty(0, device=device).device
+    import astra
+
+    scan, pixel_mm = (
+        ctqfm.Projector(ctqfm.Geometry(), (side, side), 360 / side).geometry,
+        360 / side,
     )
-    image = torch.rand(shape, device=device)
-    return seconds(lambda: astra.transpose(astra.forward(image)).cpu(), 1)
+    lengths = scan.source_mm / pixel_mm, (scan.detector_mm - scan.source_mm) / pixel_mm
+    rays = astra.create_proj_geom(
+        "fanflat", scan.pitch_mm / pixel_mm, scan.columns, scan.angles, *lengths
+    )
+    kind = "line_fanflat" if device == "cpu" else "cuda"
+    projector = astra.create_projector(kind, rays, astra.create_vol_geom(side, side))
+    image = torch.rand(side, side, device=device)
+    sinogram, back = image.new_zeros(scan.views, scan.columns), torch.zeros_like(image)
+
+    def pair():
+        astra.projector.direct_FP(projector, image, out=sinogram)
+        astra.projector.direct_BP(projector, sinogram, out=back)
+        return back.cpu()
+
+    return seconds(pair, 1)
 
 
 def matrix_rate(device, dtype):

@@ -93,7 +93,9 @@ def same_kind(result: Tensor, image: Image) -> Image:
     return result if isinstance(image, Tensor) else result.numpy()
 
 
-def pixel_size(pixel_mm: PixelSize) -> tuple[float, float]:
+def pixel_size(
+    pixel_mm: PixelSize, limits: tuple[float, float] = PIXEL_RANGE_MM
+) -> tuple[float, float]:
     """The distance between rows and between columns, from one number or both."""
     try:
         sizes = np.ravel(np.asarray(pixel_mm, float)).tolist()
@@ -102,7 +104,7 @@ def pixel_size(pixel_mm: PixelSize) -> tuple[float, float]:
     if pixel_mm is None or len(sizes) not in (1, 2):
         raise InputError(f"pixel_mm must be one number or (row, column), not {pixel_mm!r}")
     for size in sizes:
-        require_between("the pixel size in mm", size, *PIXEL_RANGE_MM)
+        require_between("the pixel size in mm", size, *limits)
     return sizes[0], sizes[-1]
 
 

@@ -9,7 +9,7 @@ from scans import rms
 from scipy.io import loadmat, savemat
 
 from ctqfm.formats.sinograms import read_sinogram
-from ctqfm.physics.counts import without_stripes
+from ctqfm.physics.counts import from_counts, without_stripes
 
 PER_PIXEL = (discs_hu(80) / 1000 + 1) * 0.0192 * 5
 FLAT = 4e4 * (1 + 0.2 * np.random.default_rng(1).random(80))
@@ -102,6 +102,10 @@ def test_bare_counts_with_zeros_and_dead_columns(tmp_path, arc, ends):
 def test_no_counts_behind_a_dense_object_are_not_taken_for_dead_cells(tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(0).poisson(1e3 * np.exp(-2 * scan())))
     assert read_sinogram(tmp_path / "a.npy")[0][:, 35:45].mean() > 7
+    counts = np.full((60, 80), 1000)
+    for view, start in enumerate(np.round(38 + 20 * np.cos(np.radians(HALF_TURN))).astype(int)):
+        counts[view, start : start + 5] = 0
+    assert from_counts(counts, None, None)[1] == 0
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)], ids=["sinograms", "radiographs"])

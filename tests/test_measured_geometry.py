@@ -67,8 +67,8 @@ def test_it_is_as_good_as_the_plainest_scan(reconstructed, method, sinogram, key
 
 def test_neither_pitch_nor_density_changes_the_result(reconstructed):
     plain = reconstructed(scan()) + 1000
-    small = reconstructed(scan(), column_mm=0.1, pixel_mm=0.1) + 1000
-    assert rms(small / 50 - plain) < 2
+    small = reconstructed(scan(), column_mm=5e-4, pixel_mm=5e-4) + 1000
+    assert rms(small / 1e4 - plain) < 2
     assert rms((reconstructed(scan() / 64) + 1000) * 64 - plain) < 2
 
 

@@ -4,12 +4,16 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
+import torch
 from scans import contents, ct, disk, hu_of, outside_circle, rms, save, validation_errors
 
 from ctqfm import Geometry, Method, Projector, body_phantom, reconstruct_ct
 from ctqfm.defaults import SAMPLERS
 from ctqfm.flow.model import shipped
 from ctqfm.physics import to_attenuation
+from ctqfm.posterior.ct_problem import CtProblem
+from ctqfm.posterior.limits import find_limits
+from ctqfm.posterior.pyramid import schedule
 
 HU = body_phantom(128, 2.8)
 
@@ -142,3 +146,41 @@ def test_many_noisy_views_beat_fbp_too():
     clean, projector = scanned(views=360)
     noisy = -np.log(np.random.default_rng(0).poisson(3e3 * np.exp(-clean)).clip(1) / 3e3)
     assert error(noisy, projector, photons=3e3) < error(noisy, projector, "fbp") / 3
+
+
+def test_the_settings_that_are_given_span_all_the_grids():
+    projector = Projector(Geometry(views=18), (512, 512), 0.7)
+    plan = schedule(Method(steps=30, sigma_start=0.9, sigma_end=0.001, kappa=2), projector)
+    assert [*plan] == [4, 2, 1]
+    assert sum(each.steps for each in plan.values()) == 30
+    assert (plan[4].sigma_start, plan[1].sigma_end, plan[2].kappa) == (0.9, 0.001, 2)
+    assert [*schedule(Method(steps=1), projector)] == [*schedule(Method("dps"), projector)] == [1]
+
+
+def test_work_grows_no_faster_than_the_pixels():
+    def work(side):
+        plan = schedule(Method(), Projector(Geometry(views=60), (side, side), 358 / side))
+        return sum(each.steps / coarser**2 for coarser, each in plan.items())
+
+    assert work(2048) < work(1024) < work(512)
+
+
+def test_a_coarse_start_serves_an_odd_and_oblong_image():
+    hu = body_phantom(200, 1.8)[21:-20]
+    projector = Projector(Geometry(views=20, columns=290), hu.shape, 1.8)
+    assert len(schedule(Method(), projector)) == 2
+    sinogram = projector.forward(to_attenuation(hu))
+    fbp, ours = (reconstruct_ct(sinogram, projector, m).mean for m in (Method("fbp"), Method()))
+    assert rms(ours - hu) < rms(fbp - hu) / 4
+
+
+@pytest.mark.parametrize(("hole", "most"), [(5, 1), (34, np.inf)], ids=["rod", "pipe"])
+def test_a_short_arc_gets_only_the_limits_that_its_data_allows(hole, most):
+    image = disk((96, 96), 1, 40) - disk((96, 96), 1, hole, (2, 0))
+    projector = Projector(
+        Geometry(beam="parallel", views=30, columns=140, arc_degrees=60), (96, 96), 1
+    )
+    data = torch.from_numpy(projector.forward(image))
+    limits = find_limits(CtProblem.of(data, torch.tensor(0.1), projector, 1, projector))
+    assert rms(limits.inside.numpy() - disk((96, 96), 1, 40)) < 0.15
+    assert 0.99 * most <= limits.most <= 1.1 * most

@@ -17,6 +17,7 @@ from ctqfm.posterior.survey import survey
 from ctqfm.slices import Slice
 from ctqfm.units import MAX_PIXELS
 
+MAX_RAYS = 2**26
 _TYPICAL_SLICES = 5  # whose mean stands for a stack, in finding its axis and checking its fit
 _ANGLE_KEYS = {"angles_degrees", "arc_degrees", "start_degrees"}
 
@@ -136,6 +137,8 @@ def _scan(keys: dict[str, Any], views: int, columns: int) -> Scan:
             f"the sinogram is {(views, columns)}, "
             f"and the geometry has {wanted[0]} views of {wanted[1]} columns{hint}"
         )
+    if views * columns > MAX_RAYS:
+        raise InputError(f"a sinogram of {(views, columns)} passes the limit of {MAX_RAYS:,} rays")
     is_fan = keys.keys() & {"column_mm", "source_mm", "detector_mm", "curved"}
     is_fan = is_fan or {"image_size", "pixel_mm"} <= keys.keys()
     defaults = {"beam": "fan" if is_fan else "parallel", "views": views, "columns": columns}

@@ -53,11 +53,14 @@ def from_counts(
     empty = ~bad & (net <= 0)
     if (bad | empty).all():
         raise InputError("the sinogram holds no counts above its dark field")
-    # No count beside well-lit rays is a dead cell. Beside faint ones, it is a dense object.
+    # A lone zero beside well-lit rays is a dead cell. Among faint ones, it is a dense object.
     least = float(net[~bad & ~empty].min())
     around = _filled(net, bad | empty)
-    dropped = empty & (around > min(10 * least, 0.02 * around.max()))
-    bad |= dropped | _narrow(dropped.mean(0) > _SOMETIMES)
+    isolated = empty & ~binary_opening(empty, np.ones((1, 3)))
+    dropped = isolated & ((around > 10 * least) | (least > 0.02 * around.max()))
+    never = empty.all(0)
+    margins = np.minimum.accumulate(never) | np.minimum.accumulate(never[::-1])[::-1]
+    bad |= dropped | (dropped.mean(0) > _SOMETIMES) | _narrow(never) | margins
     net = np.maximum(net, least / 2)
     if beam is None:
         beam = _open_beam(_filled(net, bad))

@@ -104,6 +104,11 @@ class Geometry:
         return _arc(self)
 
     @property
+    def is_short(self) -> bool:
+        """Whether the views fall well short of half a turn, so that some edges are never seen."""
+        return self.arc < 0.9 * math.pi
+
+    @property
     def trajectory(self) -> Trajectory:
         source_mm = self.source_mm if self.is_fan else math.inf
         return Trajectory(self.angles, source_mm, self.axis_offset_mm or 0.0)

@@ -15,6 +15,7 @@ from ctqfm.physics.gpu import TorchKernels
 from ctqfm.physics.ramp import ramp_filter
 from ctqfm.slices import Image, PixelSize, as_tensor, pixel_size, require_array, same_kind
 
+GRID_RANGE_MM = (1e-6, 1e3)  # of a pixel: from nanotomography to cargo
 _Kernel = Callable[[Tensor], Tensor]
 
 
@@ -28,7 +29,7 @@ class Projector:
     def __init__(self, geometry: Geometry, shape: Sequence[int], pixel_mm: PixelSize) -> None:
         rows, columns = shape
         self.shape = (rows, columns)
-        self.pixel_mm = pixel_size(pixel_mm)
+        self.pixel_mm = pixel_size(pixel_mm, GRID_RANGE_MM)
         self.radius_mm = math.hypot(rows * self.pixel_mm[0], columns * self.pixel_mm[1]) / 2
         self.geometry = geometry.fitted(self.radius_mm)
         self.sinogram_shape = (geometry.views, geometry.columns)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ctqfm.physics.geometry import Geometry
 
+_VIEWS_AT_ONCE = 256  # which bounds the memory taken in double precision
+
 
 def trace(
     geometry: Geometry,
@@ -18,7 +20,15 @@ def trace(
     A ray crosses line i of the image at pixel `origin + slope * i`. Lines are rows if it is steep
     (1) and columns if not (0). `length` is the mm that it travels between two lines.
     """
-    angles, fan = geometry.angles[:views, None], geometry.fan_angles
+    angles = geometry.angles[:views, None]
+    parts = np.array_split(angles, len(angles) // _VIEWS_AT_ONCE + 1)
+    return np.concatenate([_traced(geometry, part, shape, pixel_mm) for part in parts])
+
+
+def _traced(
+    geometry: Geometry, angles: np.ndarray, shape: tuple[int, int], pixel_mm: tuple[float, float]
+) -> np.ndarray:
+    fan = geometry.fan_angles
     cos = np.cos(angles) * np.cos(fan) + np.sin(angles) * np.sin(fan)
     sin = np.sin(angles) * np.cos(fan) - np.cos(angles) * np.sin(fan)
     # The ray is per_column * column + per_row * row = level.

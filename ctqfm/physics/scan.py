@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ctqfm.errors import InputError, UsageError, require_between
 from ctqfm.physics.geometry import Geometry
-from ctqfm.physics.projector import Projector
+from ctqfm.physics.projector import GRID_RANGE_MM, Projector
 from ctqfm.slices import pixel_size
 from ctqfm.units import MAX_PHOTONS, MAX_SIDE, MIN_SIDE
 
@@ -36,7 +36,7 @@ class Scan(Geometry):
         for side in self._shape or ():
             require_between("image_size", side, MIN_SIDE, MAX_SIDE)
         if self.pixel_mm is not None:
-            pixel_size(self.pixel_mm)
+            pixel_size(self.pixel_mm, GRID_RANGE_MM)
         require_between("view_axis", self.view_axis or 0, 0, 2)
         check_noise(self.photons, self.noise_sigma)
 
@@ -69,7 +69,7 @@ class Scan(Geometry):
             return Projector(self.geometry, self._shape, self.pixel_mm).geometry
         if self.is_fan:
             raise InputError("a fan beam needs column_mm, or both image_size and pixel_mm")
-        return replace(self.geometry, column_mm=min(pixel_size(self.pixel_mm or 1)))
+        return replace(self.geometry, column_mm=min(pixel_size(self.pixel_mm or 1, GRID_RANGE_MM)))
 
     def projector(self, geometry: Geometry | None = None) -> Projector:
         """The projector of a measured sinogram. `geometry` adds what was found from the data."""
@@ -77,7 +77,7 @@ class Scan(Geometry):
         columns, far = geometry.columns, max(geometry.axis + 1, geometry.columns - geometry.axis)
         # A detector is put far off centre to widen the field.
         width_mm = (round(2 * far) if far > 2 / 3 * columns else columns) * geometry.ray_mm
-        side = round(width_mm / min(pixel_size(self.pixel_mm or geometry.ray_mm)))
+        side = round(width_mm / min(pixel_size(self.pixel_mm or geometry.ray_mm, GRID_RANGE_MM)))
         shape = self._shape or (min(max(side, MIN_SIDE), MAX_SIDE),) * 2
         return Projector(geometry, shape, self.pixel_mm or width_mm / max(shape))
 

@@ -12,7 +12,7 @@ _SIDES = (48, 128)  # of the trials that find it roughly, and then finely
 _SCAN_SIDE = 24
 # The axis is left in the middle if it is found this near it, in columns, or if the middle fits
 # nearly as well. More is asked under half a turn, where a shifted axis is much like a shifted
-# object, and where the object passes the detector's end.
+# object, where the object passes the detector's end, and where views are very few.
 _NEAR, _BETTER, _BETTER_IF_UNSURE = 0.15, 0.95, 0.4
 
 
@@ -29,9 +29,7 @@ def find_axis(sinogram: np.ndarray, geometry: Geometry) -> float | None:
             break
         factor = trials.factor
         column, least, at_middle = _refined(trials, geometry, column)
-        is_better = least < at_middle * (
-            _BETTER if trials.encloses(geometry) else _BETTER_IF_UNSURE
-        )
+        is_better = least < at_middle * (_BETTER if trials.is_sure(geometry) else _BETTER_IF_UNSURE)
         if not is_better or abs(column - middle) <= _NEAR:
             return None
     return round(column, 2)

@@ -1,5 +1,6 @@
 """Sparse-view and limited-angle CT."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,8 @@ from ctqfm.physics.shadow import air_level
 from ctqfm.physics.truncation import extended
 from ctqfm.posterior import tuned
 from ctqfm.posterior.ct_problem import CtProblem
-from ctqfm.posterior.pyramid import draw_through, levels
+from ctqfm.posterior.limits import find_limits
+from ctqfm.posterior.pyramid import Stage, draw_through, schedule
 from ctqfm.posterior.settings import Method
 from ctqfm.posterior.solve import Posterior, as_denoiser, averaged, posterior_of
 from ctqfm.posterior.survey import survey
@@ -79,17 +81,25 @@ def solve_ct(
         problem = CtProblem.of(data, sigma, projector, WATER_PER_MM, projector)
     else:
         problem = CtProblem.measured(data, sigma, projector)
-    tuning = method.over(tuned.for_ct(method.name, problem.projector))
     if method.name == "tv":
+        tuning = method.over(tuned.for_ct("tv", problem.projector))
         measurement = problem.measurement()
         start = measurement.gain(measurement.data, 1.0, 10)
         image = total_variation(measurement, start, tuning.weight, tuning.steps)
         return Posterior(problem.attenuation(image))
-    plan = levels(tuning, problem.projector) if method.name == "beta-flow" else [(1, tuning)]
-    stages = [(problem.measurement(coarser), each) for coarser, each in plan]
-    draw = partial(draw_through, method.name, stages, as_denoiser(model or "ct", "prior-ct"))
+    limits, notes = None, []
+    is_short = method.name == "beta-flow" and projector.geometry.is_short
+    if is_short and (limits := find_limits(problem)):
+        notes.append("where the missing arc hides it, the outline is guessed to be an ellipse")
+        if not is_simulated and math.isfinite(limits.most):
+            # So short an arc smears the coarse image from which the density was taken.
+            problem, limits = problem.denser(limits.most), limits.over(limits.most)
+    plan = schedule(method, problem.projector)
+    stages = [Stage(problem.measurement(coarser), tuning) for coarser, tuning in plan.items()]
+    denoiser = as_denoiser(model or "ct", "prior-ct")
+    draw = partial(draw_through, method.name, stages, limits, denoiser)
     result = posterior_of(*averaged(draw, method, seed), method, 1.0, "ct", model)
-    return _mapped(result, problem.attenuation)
+    return replace(_mapped(result, problem.attenuation), notes=(*notes, *result.notes))
 
 
 def in_hu(per_mm: Posterior) -> Posterior:

@@ -1,7 +1,7 @@
 """A sinogram as a problem for the prior: in its units, on a grid that holds the whole object."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,8 +18,9 @@ from ctqfm.units import MAX_SIDE
 
 # No scanner's rays are exactly the projector's. So none is trusted beyond this share of one pixel
 # of the object, nor, if the noise is not stated, beyond this share of its own value.
-GRID_ERROR, MODEL_ERROR = 0.15, 0.003
+_GRID_ERROR, _MODEL_ERROR = 0.15, 0.006
 _GUESS_ERROR = 0.02  # of the darkest ray, for those made up past the detector's ends
+_JOINED_PIXELS = 2.0  # more is faster, and blurs the rim of the image
 _DENSITY_SIDE = 96
 
 
@@ -45,7 +46,7 @@ class CtProblem:
         values = data.cpu().numpy()
         values = values - air_level(values)
         if sigma is None:
-            noise = np.hypot(ray_noise(values), MODEL_ERROR * values)
+            noise = np.hypot(ray_noise(values), _MODEL_ERROR * values)
         else:
             noise = sigma.expand(data.shape).cpu().numpy()
         values, geometry, known = extended(values, wanted.geometry)
@@ -64,15 +65,23 @@ class CtProblem:
         variance = (sigma / (density * mm)).square().expand(data.shape)
         return cls(data / (density * mm), variance, in_pixels, density, mm, wanted)
 
+    def denser(self, factor: float) -> "CtProblem":
+        """The same problem, with `factor` times the attenuation taken for water."""
+        data, variance = self.data / factor, self.variance / factor**2
+        return replace(self, data=data, variance=variance, density=self.density * factor)
+
     def measurement(self, coarser: int = 1) -> Measurement:
-        """Of an image with `coarser` times the pixel size. Columns finer than that are joined."""
+        """Of an image with `coarser` times the pixel size. Rays finer than that are joined."""
         shape = [math.ceil(side / coarser) for side in self.projector.shape]
         sizes = np.multiply(self.projector.pixel_mm, self.projector.shape) / shape / coarser
         geometry = self.projector.geometry.in_units_of(coarser)
         factor = min(max(int(1.25 / geometry.ray_mm), 1), geometry.columns // 2)
-        projector = Projector(geometry.binned(factor), shape, sizes.tolist())
-        data = F.avg_pool1d(self.data, factor) / coarser
-        variance = F.avg_pool1d(self.variance, factor) / factor / coarser**2 + GRID_ERROR**2
+        geometry, views = _with_views_joined(geometry.binned(factor), max(shape) / 2)
+        projector = Projector(geometry, shape, sizes.tolist())
+        data, variance = (
+            F.avg_pool2d(each[None], (views, factor))[0] for each in (self.data, self.variance)
+        )
+        data, variance = data / coarser, variance / (views * factor * coarser**2) + _GRID_ERROR**2
         precondition = ray_preconditioner(projector)
         return Measurement(
             projector.forward, projector.transpose, data, variance, preconditioner=precondition
@@ -89,6 +98,17 @@ class CtProblem:
         zoom = image.new_tensor([[[across, 0, 0], [0, down, 0]]])
         grid = F.affine_grid(zoom, [1, 1, *wanted.shape], align_corners=False)
         return self.density * F.grid_sample(image[None, None], grid, align_corners=False)[0, 0]
+
+
+def _with_views_joined(geometry: Geometry, radius: float) -> tuple[Geometry, int]:
+    """Each run of views over which a point `radius` pixels out barely moves, as one view."""
+    angles = geometry.angles
+    step = np.abs(np.diff(angles)).max(initial=1e-9)
+    count = min(int(_JOINED_PIXELS / (step * radius)), geometry.views // 8)
+    if count < 2:
+        return geometry, 1
+    means = angles[: len(angles) // count * count].reshape(-1, count).mean(1)
+    return replace(geometry, views=len(means), angles_degrees=tuple(np.degrees(means))), count
 
 
 def _density(sinogram: np.ndarray, geometry: Geometry) -> float:

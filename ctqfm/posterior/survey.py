@@ -18,7 +18,8 @@ _SIDE, _FINE_SIDE = 48, 128
 # Real scans with the right geometry leave 0.2 to 1% unexplained, and up to 4% with much scatter.
 # Past the first of these, other geometries are tried. Past the second, none need do better.
 _SUSPECT, _HOPELESS = 0.006, 0.12
-_MUCH_BETTER = 0.5
+# Another geometry must leave this share of what was unexplained, and this of the held-back misfit.
+_MUCH_BETTER, _BETTER = 0.5, 0.7
 _FEWEST_VIEWS = 4  # with fewer, any geometry fits
 
 
@@ -45,7 +46,7 @@ def survey(sinogram: np.ndarray, geometry: Geometry, *, arc_is_known: bool = Tru
     trials = Trials(data, settled, _SIDE, holds_back=True)
     # A short arc converges slowly, which must not be taken for a fault.
     outcome = trials.run(settled, patience=1 if trials.encloses(settled) else 6)
-    suspect = _SUSPECT * (1 if trials.encloses(settled) else 2)
+    suspect = _SUSPECT * (1 if trials.is_sure(settled) else 2)
     noise = ray_noise(data) * np.random.default_rng(0).standard_normal(data.shape, np.float32)
     noise_share = relative_rms(trials.reduced(noise), trials.data)
     problem = None
@@ -93,7 +94,7 @@ def _problem(sinogram: np.ndarray, geometry: Geometry, axis: float, outcome: Out
             tried = _tried(values - air_level(values), other.fitted(0), axis)
         except InputError:
             continue
-        if tried.unexplained < least and tried.misfit < outcome.misfit:
+        if tried.unexplained < least and tried.misfit < _BETTER * outcome.misfit:
             least, problem = tried.unexplained, cause
     if problem is None and outcome.unexplained > _HOPELESS:
         return "no image gives these views; check the angles, the axis, view_axis and the values"

@@ -70,7 +70,11 @@ class Trials:
 
     def encloses(self, geometry: Geometry) -> bool:
         """Whether the views see all of the object, from all sides."""
-        return geometry.arc > 0.9 * math.pi and not any(self.shadow.passes)
+        return not (geometry.is_short or any(self.shadow.passes))
+
+    def is_sure(self, geometry: Geometry) -> bool:
+        """Whether the views also determine the image, so that a small misfit means something."""
+        return self.encloses(geometry) and geometry.views >= _LEAST_SIDE
 
     def run(self, geometry: Geometry, patience: int = 1) -> Outcome:
         """Least squares over images that are nowhere negative, by FISTA with a ramp filter.
