@@ -85,6 +85,11 @@ def robust_deviation(values: np.ndarray) -> float:
     return float(high - low) / 1.349
 
 
+def quiet_deviation(values: np.ndarray) -> float:
+    """The standard deviation of normal values around 0, of which half may be anything."""
+    return float(np.percentile(np.abs(values), 25)) / 0.3186
+
+
 def quadratic_terms(down: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The six terms of a second-order surface, along a new last axis."""
     return np.stack([down**0, down, right, down**2, down * right, right**2], -1)

@@ -93,7 +93,8 @@ def measure_phantom(
         sections = find_sections(volume, size)
         rods = find_rods(volume, size, sections)
         regions = Regions(volume.shape, *find_squares(sections, rods, size), rods)
-        require_noise(np.stack([square.of(volume) for square in regions.squares]), size)
+        if len(rods) < 2:  # a thigh has one bone
+            require_noise(np.stack([square.of(volume) for square in regions.squares]), size)
     if regions.shape != volume.shape:
         raise InputError(f"the regions are of a scan of {regions.shape}, not {volume.shape}")
     squares = np.stack([square.of(volume) for square in regions.squares])

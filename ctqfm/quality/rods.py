@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.optimize import least_squares
 from scipy.special import ndtr
 
-from ctqfm.quality.cylinder import Section, robust_deviation
+from ctqfm.quality.cylinder import Section, quiet_deviation, robust_deviation
 from ctqfm.quality.resolution import REACH_MM
 
 DIAMETERS_MM = (7.0, 60.0)
@@ -129,7 +129,7 @@ def _blobs(slab: list[Section], excess: np.ndarray) -> Iterator[Rod]:
     """Regions that are about round at any of a ladder of thresholds."""
     section = slab[len(slab) // 2]
     smooth = ndimage.gaussian_filter(excess, 1.2 / section.grid_mm)
-    least_hu = 2 * robust_deviation(smooth[section.disk(0.7)])
+    least_hu = 2 * min(robust_deviation(core := smooth[section.disk(0.7)]), quiet_deviation(core))
     least, most = (math.pi * (mm / 2 / section.grid_mm) ** 2 for mm in DIAMETERS_MM)
     for signed in (smooth, -smooth):
         for threshold in _THRESHOLDS_HU[(least_hu < _THRESHOLDS_HU)]:
@@ -182,7 +182,9 @@ def _plateau(blob: Rod, sections: dict[int, Section]) -> tuple[int, ...]:
     level = np.array([sections[index].level_hu for index in indices])
     middle = sections[blob.slices[len(blob.slices) // 2]]
     means = ndimage.uniform_filter(middle.excess, max(round(math.sqrt(core.sum())), 1))
-    seen = np.isin(indices, blob.slices)
+    # It may have been seen in a slab that reaches past its end.
+    seen = np.isin(indices, blob.slices) & (np.abs(contrast) > np.abs(contrast).max() / 3)
+    seen = seen if seen.any() else np.isin(indices, blob.slices)
     usual = np.quantile(contrast[seen], 0.5, method="nearest")
     if abs(usual) < LEAST_CONTRAST_HU:
         return ()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from ctqfm.errors import NotApplicable
-from ctqfm.quality.cylinder import Section, robust_deviation
+from ctqfm.quality.cylinder import Section, quiet_deviation, robust_deviation
 from ctqfm.quality.rods import Rod
 from ctqfm.quality.texture import detrended
 
@@ -53,17 +53,20 @@ def find_squares(
     if not rods:
         raise NotApplicable("it is no phantom: it has no uniform slice and no round insert")
     module = max(_modules([each for each in sections if each.index in taken]), key=len)
-    for share in (_SIDE, _SIDE * 2 / 3):
+    for share in (_SIDE, _SIDE * 2 / 3, _SIDE / 2):
         side = _side(module, share, pixel_mm)
-        for steps in (1, 2, 3, 4):
+        for steps in range(1, 9):
             squares = [
                 square
                 for each in module
                 for square in _grid(each, side, steps, pixel_mm)
                 if _is_clear(square, each, structure[each.index], pixel_mm)
+                and all(_gap_mm(square, rod, pixel_mm) > 3 for rod in rods)
             ]
             if len(squares) >= 4 * len(module):
                 return squares, False
+    if len(squares) > 1:
+        return squares, False
     raise NotApplicable("it is no phantom: it has no uniform region to measure noise in")
 
 
@@ -80,7 +83,8 @@ def _structure(excess: np.ndarray, section: Section, least: float = 1.0) -> np.n
     core, found = section.disk(_UNIFORM_WITHIN), np.zeros(excess.shape, bool)
     for blur_mm, least_hu in _STRUCTURE:
         smooth = gaussian_filter(excess, blur_mm / section.grid_mm)
-        found |= np.abs(smooth) > max(5.5 * robust_deviation(smooth[core]), least * least_hu)
+        noise_hu = min(robust_deviation(smooth[core]), 1.3 * quiet_deviation(smooth[core]))
+        found |= np.abs(smooth) > max(5.5 * noise_hu, least * least_hu)
     return found
 
 
@@ -131,3 +135,9 @@ def _grid(section: Section, side: int, steps: int, pixel_mm: float) -> list[Squa
 def _is_clear(square: Square, section: Section, structure: np.ndarray, pixel_mm: float) -> bool:
     top, left, side = (round(each * pixel_mm / section.grid_mm) for each in square[1:])
     return not structure[top : top + side + 1, left : left + side + 1].any()
+
+
+def _gap_mm(square: Square, rod: Rod, pixel_mm: float) -> float:
+    corner = pixel_mm * np.array([square.top, square.left])
+    nearest = np.clip(rod.centre_mm, corner, corner + pixel_mm * square.side)
+    return math.dist(nearest, rod.centre_mm) - rod.radius_mm
