@@ -157,7 +157,10 @@ def nearly_real(denoiser: Denoiser) -> Denoiser:
 
     def on_complex(noisy: Tensor, sigma: float) -> Tensor:
         if noisy.ndim == 2:
-            imaginary = denoiser(noisy.imag + _GREY, sigma) - _GREY
+            imaginary = torch.zeros_like(noisy.imag)
+            # A part that is nowhere stronger than its noise is not worth the network's time.
+            if gaussian(noisy.imag.detach().square(), (4.0, 4.0)).max() > _BY_CHANCE * sigma**2:
+                imaginary = denoiser(noisy.imag + _GREY, sigma) - _GREY
             return torch.complex(denoiser(noisy.real, sigma), imaginary)
         power = gaussian(noisy[1:].detach().abs().square() / 2, (2.0, 2.0))
         share = (1 - _BY_CHANCE * sigma**2 / power.clamp(min=1e-20)).clamp(min=0)

@@ -52,12 +52,10 @@ def for_mri(name: str, coils: int = 1, acceleration: float = 4, noise_sigma: flo
     tuning = replace(_MRI[name], iterations=4)
     if name != "beta-flow":
         return tuning
-    return replace(
-        tuning,
-        steps=min(max(round(acceleration * (3.5 + 10 / coils)), 16), 80),
-        sigma_start=0.3 if coils == 1 else 0.2,
-        sigma_end=min(max(0.8 * noise_sigma, tuning.sigma_end), 0.02),
-    )
+    tuning = replace(tuning, sigma_end=min(max(0.8 * noise_sigma, tuning.sigma_end), 0.02))
+    # One coil gains 3 dB from 50 steps to 100 at 4x. Eight gain nothing beyond 20.
+    steps = min(max(round(acceleration * (4 + 24 / coils**2)), 16), tuning.steps)
+    return replace(tuning, steps=steps, sigma_start=tuning.sigma_start if coils == 1 else 0.2)
 
 
 def for_any_operator(name: str) -> Tuning:
