@@ -1,15 +1,18 @@
-"""How often the 90% interval holds the truth: python benchmarks/intervals.py fit|score
+"""How often the 90% interval holds the truth: python benchmarks/intervals.py fit|score [KIND...]
 
-`fit` finds the factors of `ctqfm.posterior.spread` on the tuning subjects.
+`fit` finds the factors of `ctqfm.posterior.spread` on the tuning subjects. Kinds are its keys.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
+from coil_problems import coil_problems
 from common import table
 from problems import ct_problems, mr_problems
 
 from ctqfm import Method
+from ctqfm.physics.masks import sampling_mask
 from ctqfm.posterior.spread import FACTORS
 from ctqfm.workers import in_parallel
 
@@ -17,10 +20,16 @@ SAMPLES, Z_90 = 4, 1.645
 
 
 def groups(part):
-    return {
-        "ct": {f"{views} views": ct_problems(part, views) for views in (18, 60)},
-        "mr": {f"{rate}x": mr_problems(part, rate) for rate in (4, 8)},
+    random = partial(sampling_mask, acceleration=6)
+    makers = {
+        "ct": lambda: {f"CT, {views} views": ct_problems(part, views) for views in (18, 60)},
+        "mr": lambda: {f"MR, one coil, {rate}x": mr_problems(part, rate) for rate in (4, 8)},
+        "mr-coils": lambda: {
+            "MR, eight coils, 3.5x": coil_problems(part),
+            "MR, eight coils, 6x": coil_problems(part, random),
+        },
     }
+    return {kind: makers[kind]() for kind in sys.argv[2:] or makers}
 
 
 def error_and_std(problem):
@@ -34,7 +43,7 @@ def fit():
         pairs = [
             pair for problems in cases.values() for pair in in_parallel(error_and_std, problems)
         ]
-        factors = np.arange(1, 12, 0.1)
+        factors = np.arange(0.5, 16, 0.1)
         gains = np.sqrt((factors**2 + 1 / SAMPLES) / (FACTORS[modality] ** 2 + 1 / SAMPLES))
         covered = np.array(
             [[np.mean(error < Z_90 * gain * std) for error, std in pairs] for gain in gains]
@@ -44,14 +53,14 @@ def fit():
 
 def score():
     rows = []
-    for modality, cases in groups("scoring").items():
+    for cases in groups("scoring").values():
         for name, problems in cases.items():
             covered = [
                 np.mean(error < Z_90 * std) for error, std in in_parallel(error_and_std, problems)
             ]
             rows.append(
                 [
-                    f"{modality.upper()}, {name}",
+                    name,
                     f"{np.mean(covered):.1%}",
                     f"{min(covered):.0%} to {max(covered):.0%}",
                 ]

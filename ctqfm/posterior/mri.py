@@ -1,7 +1,6 @@
 """Undersampled MRI."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,17 @@ from ctqfm.physics.coils import MAX_COILS, checked_maps
 from ctqfm.physics.kspace import Centre, has_swapped_quadrants, magnitude, standard_order
 from ctqfm.physics.mri import to_image, to_kspace
 from ctqfm.posterior.conversion import to_tensor
-from ctqfm.posterior.methods import draw, least_norm_image
 from ctqfm.posterior.mri_fit import check_fit
 from ctqfm.posterior.mri_model import CoilModel
 from ctqfm.posterior.settings import Method
-from ctqfm.posterior.solve import Posterior, as_denoiser, averaged, nearly_real, posterior_of
+from ctqfm.posterior.solve import (
+    Posterior,
+    as_denoiser,
+    averaged,
+    nearly_real,
+    posterior_of,
+    sampler_of,
+)
 from ctqfm.slices import Array, require_array
 from ctqfm.units import require_size
 
@@ -85,17 +90,15 @@ def reconstruct_mri(
     fit = None if noise_sigma == 0 else check_fit(coils, centre, denoiser, given is not None)
     if fit and not ignore_fit:
         fit.require()
-    measurement, tuning = coils.measurement(), method.over(coils.tuning(method.name))
-    start = least_norm_image(measurement, tuning)
-    mean, std = averaged(
-        partial(draw, method.name, tuning, measurement, denoiser, start), method, seed
-    )
+    tuning = method.over(coils.tuning(method.name))
+    draw = sampler_of(coils.measurement(), denoiser, method.name, tuning)
+    mean, std = averaged(draw, method, seed)
     images = coils.coil_images(mean)
     if not denoise:
         images = to_image(data.where(sampled, to_kspace(images)))
     found = coils.coil_images(torch.ones_like(mean[:1]))
     spread = None if std is None else std.square().sum(0).sqrt()
-    result = posterior_of(mean[0], spread, method, 1, "mr", model)
+    result = posterior_of(mean[0], spread, method, 1, "mr" if len(data) == 1 else "mr-coils", model)
     return replace(
         result,
         mean=peak * _combined(images, given, found),

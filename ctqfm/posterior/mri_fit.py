@@ -10,8 +10,8 @@ from torch import Tensor
 from ctqfm.flow.prior import Denoiser
 from ctqfm.physics.kspace import Centre
 from ctqfm.posterior.fit import Fit, relative_rms
-from ctqfm.posterior.methods import draw, least_norm_image
 from ctqfm.posterior.mri_model import CoilModel
+from ctqfm.posterior.solve import sampler_of
 
 _EVERY = 8  # one in so many is held back
 _STEPS = 4  # more predict a few points better, and each adds 4% to the time of a reconstruction
@@ -28,8 +28,7 @@ def check_fit(model: CoilModel, centre: Centre, denoiser: Denoiser, own_maps: bo
         return None
     used, unused = model.measurement(model.mask & ~held), model.measurement(held)
     tuning = replace(model.tuning("beta-flow"), steps=_STEPS)
-    start = least_norm_image(used, tuning)
-    image = draw("beta-flow", tuning, used, denoiser, start, np.random.default_rng(0))
+    image = sampler_of(used, denoiser, "beta-flow", tuning)(np.random.default_rng(0))
 
     def shares(residual: Tensor, data: Tensor, mask: Tensor) -> tuple[float, float]:
         noise = model.noise_sigma * math.sqrt(2 * len(data) * int(mask.sum()))

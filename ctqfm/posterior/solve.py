@@ -79,7 +79,11 @@ def reconstruct(
     require_between("scale", scale, 0, open_low=True)
     measurement = Measurement.of(operator, data, noise_sigma, scale)
     tuning = method.over(tuned.for_any_operator(method.name))
-    return sample_posterior(measurement, as_denoiser(prior), method, tuning, seed, scale).like(data)
+    denoiser = as_denoiser(prior)
+    if measurement.zero_image.is_complex():
+        denoiser = nearly_real(denoiser)
+    mean, std = averaged(sampler_of(measurement, denoiser, method.name, tuning), method, seed)
+    return posterior_of(mean, std, method, scale).like(data)
 
 
 def as_denoiser(prior: Prior, kind: Kind | None = None) -> Denoiser:
@@ -91,21 +95,11 @@ def as_denoiser(prior: Prior, kind: Kind | None = None) -> Denoiser:
     return prior_denoiser(model)
 
 
-def sample_posterior(
-    measurement: Measurement,
-    denoiser: Denoiser,
-    method: Method,
-    tuning: Tuning,
-    seed: int | np.random.Generator,
-    scale: float,
-    calibrate_for: str | None = None,
-    model: Model | str | Path | None = None,
-) -> Posterior:
-    if measurement.zero_image.is_complex():
-        denoiser = nearly_real(denoiser)
-    start = least_norm_image(measurement, tuning)
-    draw_one = partial(draw, method.name, tuning, measurement, denoiser, start)
-    return posterior_of(*averaged(draw_one, method, seed), method, scale, calibrate_for, model)
+def sampler_of(
+    measurement: Measurement, denoiser: Denoiser, name: str, tuning: Tuning
+) -> Callable[[np.random.Generator], Tensor]:
+    """A function that draws one sample. All start from the same image."""
+    return partial(draw, name, tuning, measurement, denoiser, least_norm_image(measurement, tuning))
 
 
 def averaged(
@@ -135,13 +129,13 @@ def posterior_of(
 ) -> Posterior:
     """What `averaged` gave, times `scale`.
 
-    The spread is calibrated for "ct" or "mr" only where its factor was fitted: with the default
+    The spread is calibrated for a key of `spread.FACTORS` only as that was fitted: with the default
     method and settings, and the shipped prior, which `model` None stands for.
     """
     if std is None:
         return Posterior(scale * mean)
     if calibrate_for and method == Method(samples=method.samples):
-        kind = _SHIPPED[calibrate_for]
+        kind = _SHIPPED[calibrate_for.partition("-")[0]]
         if load_model(model, kind).digest == load_model(None, kind).digest:
             std = calibrated_std(mean, std, method.samples, calibrate_for)
             return Posterior(scale * mean, scale * std, calibrated=True)

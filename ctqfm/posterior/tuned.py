@@ -13,8 +13,8 @@ CT = {
     "pnp-flow": Tuning(sigma_start=0.3, sigma_end=0.005, weight=1.9),
     "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.08, weight=0.5),
     "pigdm": Tuning(beta="diffusion", sigma_start=1.2, sigma_end=0.04, weight=6),
-    "ot-ode": Tuning(beta=1, sigma_start=1.2, sigma_end=0.04, weight=6),
-    "diffpir": Tuning(beta=0.3, sigma_start=0.4, sigma_end=0.015, weight=5),
+    "ot-ode": Tuning(beta=1, sigma_start=1.2, sigma_end=0.04, weight=8),
+    "diffpir": Tuning(beta=0.3, sigma_start=0.4, sigma_end=0.015, weight=3),
     "d-flow": Tuning(sigma_start=0.3, sigma_end=0.08),
 }
 _TV = Tuning(steps=400, weight=3)
@@ -24,8 +24,8 @@ _MRI = {
     "pnp-flow": Tuning(sigma_start=0.6, sigma_end=0.01, weight=1.9),
     "dps": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.0025, weight=3),
     "pigdm": Tuning(beta="diffusion", sigma_start=0.6, sigma_end=0.005, weight=12),
-    "ot-ode": Tuning(beta=1, sigma_start=0.6, sigma_end=0.005, weight=6),
-    "diffpir": Tuning(beta=0.3, sigma_start=0.6, sigma_end=0.005, weight=10),
+    "ot-ode": Tuning(beta=1, sigma_start=1.2, sigma_end=0.005, weight=20),
+    "diffpir": Tuning(beta=0.3, sigma_start=0.6, sigma_end=0.005, weight=4),
     "d-flow": Tuning(sigma_start=0.6, sigma_end=0.005),
 }
 
