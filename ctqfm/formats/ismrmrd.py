@@ -101,9 +101,9 @@ def read_ismrmrd(file: Any, group: str) -> Acquired:
     if (trajectory := header.text("encoding/trajectory")) not in ("cartesian", ""):
         kind = trajectory if trajectory.isalpha() and len(trajectory) < 20 else "another"
         raise InputError(f"the trajectory is {kind}, and only Cartesian scans can be reconstructed")
-    if table.ndim != 1 or not 0 < len(table) <= MAX_ACQUISITIONS or table.dtype.itemsize > 1024:
+    most = max(table.size, *table.chunks or (0,))
+    if table.ndim != 1 or not table.size or most > MAX_ACQUISITIONS or table.dtype.itemsize > 1024:
         raise InputError(f"the file must hold a list of 1 to {MAX_ACQUISITIONS:,} acquisitions")
-    require_values(table.chunks or ())
     heads = np.concatenate([block["head"].copy() for block in _blocks(table)])
     flags = heads["flags"]
     wanted = (flags & _NOT_IMAGING == 0) & (heads["encoding_space_ref"] == 0)

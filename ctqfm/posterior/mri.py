@@ -91,6 +91,8 @@ def reconstruct_mri(
     if fit and not ignore_fit:
         fit.require()
     tuning = method.over(coils.tuning(method.name))
+    if sampled.all() and not denoise and method.samples == 1:  # nothing is to be filled in
+        tuning = replace(tuning, steps=1)
     draw = sampler_of(coils.measurement(), denoiser, method.name, tuning)
     mean, std = averaged(draw, method, seed)
     images = coils.coil_images(mean)
