@@ -20,8 +20,12 @@ CASES = {
     "like a Catphan": Phantom(noise_hu=2),
     "like the ACR's, sharp": Phantom(**ACR_LIKE, blur_mm=0.4, grain_per_mm=0.7, noise_hu=5, turn=2),
     "askew, with rods throughout": Phantom(**ACR_LIKE, lean_mm=0.3, modules=("rods",) * 5),
-    "one slice of crowded rods": Phantom(
-        rod_mm=18, radius_mm=55, pixel_mm=0.45, noise_hu=1, modules=("rods", "uniform", "uniform")
+    "crowded": Phantom(
+        rod_mm=18,
+        radius_mm=55,
+        pixel_mm=0.45,
+        noise_hu=1,
+        modules=("rods",) * 2 + ("uniform",) * 12,
     ),
     "wider than the image": Phantom(**ACR_LIKE, pixel_mm=0.6, centre_mm=(3, -2), turn=0.8),
 }

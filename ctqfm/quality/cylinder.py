@@ -129,5 +129,10 @@ def _without_trend(
             return None
         surface = np.linalg.lstsq(terms[plain], smooth[plain])[0]
         trend = terms @ surface
+    # Where rods crowd it, faint ones and the edges of others are still among the plain.
+    for _ in range(3):
+        plain = np.abs(smooth - trend) <= _PLAIN_HU / 2 + 1.5 * quiet_deviation(smooth - trend)
+        surface = np.linalg.lstsq(terms[plain], smooth[plain])[0]
+        trend = terms @ surface
     level = float(smooth[plain].mean())
     return (level, coarse - quadratic_terms(down, right) @ surface) if level > _SOLID_HU else None
