@@ -4,7 +4,7 @@ from torch import Tensor
 
 from ctqfm.filters import gaussian
 
-FACTORS = {"ct": 5.3, "mr": 5.4, "mr-coils": 4.6}  # from benchmarks/intervals.py
+FACTORS = {"ct": 5.2, "mr": 5.4, "mr-coils": 4.6}  # from benchmarks/intervals.py
 NOT_CALIBRATED = (
     "the standard deviation is the samples' own: "
     "it is calibrated only for the default method, settings and prior"
