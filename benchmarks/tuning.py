@@ -14,7 +14,7 @@ from ctqfm.defaults import SAMPLERS
 from ctqfm.posterior import tuned
 
 WORTH_DB = 0.05
-OWN = {"beta-flow": ["kappa"], "dps": ["weight"], "pigdm": ["weight"]}
+OWN = {"beta-flow": ["kappa"]} | {n: ["weight"] for n in ("dps", "pigdm", "ot-ode", "diffpir")}
 
 
 def main(modality):
