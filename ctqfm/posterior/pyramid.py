@@ -47,7 +47,6 @@ def schedule(method: Method, projector: Projector) -> dict[int, Tuning]:
     halvings = int(math.log2(max(side / (_SHORT_ARC_SIDE if is_short else least), 1)))
     if method.name != "beta-flow" or not halvings:
         return {1: method.over(base)}
-    base = replace(base, beta=-0.8, kappa=10) if is_short else base
     tunings = {}
     for place, coarser in enumerate(2**power for power in range(halvings, -1, -1)):
         usual = _SHORT_ARC[min(place, 2)] if is_short else _BETWEEN if place else _FIRST
@@ -55,11 +54,12 @@ def schedule(method: Method, projector: Projector) -> dict[int, Tuning]:
             usual = _SHARPENING
         elif coarser == 1 or (place and side / coarser > _LARGE / 2):
             usual = _LAST
-        iterations = 4 if is_short and place < _LIMITED_GRIDS else 2
         start, end, steps = usual
-        tunings[coarser] = replace(
-            base, sigma_start=start, sigma_end=end, steps=steps, iterations=iterations
-        )
+        tuning = replace(base, sigma_start=start, sigma_end=end, steps=steps, iterations=2)
+        if is_short and place < _LIMITED_GRIDS:
+            # This fills the missing arc sooner. On a fine grid it would draw noise as ripples.
+            tuning = replace(tuning, beta=-0.8, kappa=10, iterations=4)
+        tunings[coarser] = tuning
     return _with_given(method, tunings)
 
 
