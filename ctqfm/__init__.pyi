@@ -2,6 +2,7 @@ from .errors import InputError as InputError
 from .flow import denoise as denoise
 from .flow import denoise_photo as denoise_photo
 from .flow import load_model as load_model
+from .formats.sinograms import read_sinogram as read_sinogram
 from .jobs.running import run_pipeline as run_pipeline
 from .noise import estimate_noise as estimate_noise
 from .noise import estimate_white_noise as estimate_white_noise

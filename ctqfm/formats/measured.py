@@ -139,11 +139,11 @@ def _scan(keys: dict[str, Any], views: int, columns: int) -> Scan:
         )
     if views * columns > MAX_RAYS:
         raise InputError(f"a sinogram of {(views, columns)} passes the limit of {MAX_RAYS:,} rays")
-    is_fan = keys.keys() & {"column_mm", "source_mm", "detector_mm", "curved"}
+    is_fan = bool(keys.keys() & {"column_mm", "source_mm", "detector_mm", "curved"})
     is_fan = is_fan or {"image_size", "pixel_mm"} <= keys.keys()
-    defaults = {"beam": "fan" if is_fan else "parallel", "views": views, "columns": columns}
+    keys = {"beam": "fan" if is_fan else "parallel", "views": views, "columns": columns} | keys
     try:
-        return Scan(**defaults | keys)
+        return Scan(**keys)
     except UsageError as error:
         raise InputError(str(error)) from error
 

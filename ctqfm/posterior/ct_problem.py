@@ -52,8 +52,9 @@ class CtProblem:
         values, geometry, known = extended(values, wanted.geometry)
         sigmas = np.full_like(values, _GUESS_ERROR * values.max())
         sigmas[:, known] = noise
-        wide = (torch.from_numpy(each).to(data.device) for each in (values, sigmas))
-        return cls.of(*wide, _holding(values, geometry, wanted), _density(values, geometry), wanted)
+        data, sigma = (torch.from_numpy(each).to(data.device) for each in (values, sigmas))
+        projector, density = _holding(values, geometry, wanted), _density(values, geometry)
+        return cls.of(data, sigma, projector, density, wanted)
 
     @classmethod
     def of(

@@ -93,8 +93,8 @@ class Trials:
         inside = torch.hypot(y[:, None], x) < projector.shape[0] / 2
         probe = torch.rand(projector.shape, generator=torch.Generator().manual_seed(0))
         for _ in range(5):
-            probe = projector.transpose(filtered(projector.forward(F.normalize(probe, dim=(0, 1)))))
-            probe *= inside
+            probe = probe / probe.norm().clamp(min=1e-12)
+            probe = projector.transpose(filtered(projector.forward(probe))) * inside
         step = inside * (0.8 / max(float(probe.norm()), 1e-9))
         image = ahead = torch.zeros(projector.shape)
         for count in range(_ITERATIONS * patience * (1 if self.encloses(geometry) else 2)):
