@@ -25,6 +25,9 @@ MAX_SIGMA_HU = 2000.0
 # Peaks of noise that are higher than both could pass for calcifications. Lower limits would hide
 # real ones that a reader can just make out.
 _MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
+# The usual share of heavier noise would be more than a routine scan has, and would show as specks.
+# Grain that is finer than a soft kernel's shows less, and counts for less.
+_HEAVY_HU, _SOFT_PER_MM = (60.0, 80.0), 0.25
 _THIN_MM = (1.25, 2.5)  # farther apart, the neighbours' mean would dim a 6 mm lesion
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
@@ -60,18 +63,21 @@ class Qfm:
         """One slice, denoised. Its padding and any constant fill come back exactly."""
         image = series[index]
         estimate = estimate or estimate_slice(image)
-        start = self.noise_hu(estimate) / self.model.design.sigma_max_hu
-        path = times(self.schedule, start, self.strength)
-        if len(path) == 1:
+        if not (self.noise_hu(estimate) and self.strength):
             return image.values
         fixed = image.padding if estimate.fill is None else image.padding | estimate.fill
         pixel_mm = (
             estimate.enlargement * image.pixel_mm[0],
             estimate.enlargement * image.pixel_mm[1],
         )
-        change = self._follow(series, index, estimate, pixel_mm, path).masked_fill_(fixed, 0)
+        change = self._follow(series, index, estimate, pixel_mm).masked_fill_(fixed, 0)
         change = without_low_frequencies(change, pixel_mm, self.model.spared_per_mm)
         return image.changed_by(change if estimate.fill is None else change.masked_fill_(fixed, 0))
+
+    def _share_left(self, estimate: NoiseEstimate, per_mm: float) -> float:
+        """Of noise with the mean frequency `per_mm`: `1 - strength`, and less where it is heavy."""
+        coarse_hu = self.noise_hu(estimate) * min(_SOFT_PER_MM / per_mm, 1)
+        return (1 - self.strength) ** (1 + _between(coarse_hu, _HEAVY_HU) / 2)
 
     def _follow(
         self,
@@ -79,11 +85,13 @@ class Qfm:
         index: int,
         estimate: NoiseEstimate,
         pixel_mm: tuple[float, float],
-        path: list[float],
     ) -> Tensor:
         """The change that the flow makes. `pixel_mm` is enlarged as the estimate says."""
         image = series[index]
         per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
+        left = self._share_left(estimate, per_mm)
+        first = self.noise_hu(estimate) / self.model.design.sigma_max_hu
+        path = times(self.schedule, first, 1 - left)
         sigma_max = resize(self.model.design.sigma_max_hu * estimate.coarse, estimate.shape)
         box = occupied(image.hu, path[0] * sigma_max[:-1:2, :-1:2])
         hu = image.hu[box]
@@ -105,8 +113,7 @@ class Qfm:
 
         # The share `left` of the noise stays on purpose, so that the result looks like CT. In thin
         # runs it is the blend's noise and not the slice's. Of its peaks only `left` cubed stays.
-        left = 1 - self.strength
-        toward_mean = left * _thinness(float(around.spacing_mm)) if around else 0
+        toward_mean = left * (1 - _between(float(around.spacing_mm), _THIN_MM)) if around else 0
         highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
 
         def velocity(x: Tensor, t: float) -> Tensor:
@@ -121,7 +128,7 @@ class Qfm:
         inside = resample((euler(velocity, start, path) - start)[0, 0], hu.shape)
         if hu.shape == image.hu.shape:
             return inside
-        change = noise_in_air(image.hu).mul_(-self.strength)
+        change = noise_in_air(image.hu).mul_(left - 1)
         change[box] = inside
         return change
 
@@ -149,10 +156,9 @@ def neighbours_of(
     )
 
 
-def _thinness(spacing_mm: float) -> float:
-    """1 for a thin run, falling to 0 for a thick one."""
-    thin, thick = _THIN_MM
-    return min(max((thick - spacing_mm) / (thick - thin), 0), 1)
+def _between(value: float, ends: tuple[float, float]) -> float:
+    """0 up to the first end, rising to 1 at the second."""
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0), 1)
 
 
 def _working_shape(shape: torch.Size, pixel_mm: tuple[float, float], per_mm: float) -> list[int]:
