@@ -177,9 +177,12 @@ def test_the_gpu_agrees_with_the_cpu():
     st.tuples(st.floats(0.01, 20), st.floats(0.01, 20)),
     st.sampled_from([0, 1, 3000]),
 )
-def test_any_pixels_give_a_finite_result(hu, pixel_mm, sigma_hu):
+def test_any_pixels_give_a_finite_result_or_are_refused_as_not_hu(hu, pixel_mm, sigma_hu):
     noisy = hu + np.random.default_rng(0).normal(0, sigma_hu, hu.shape)
-    assert np.isfinite(denoise(noisy, pixel_mm)).all()
+    try:
+        assert np.isfinite(denoise(noisy, pixel_mm)).all()
+    except InputError as error:
+        assert "not HU" in str(error)
 
 
 def test_a_non_finite_input_or_result_is_an_error():

@@ -71,7 +71,8 @@ def test_the_shipped_model_meets_its_targets_at_quarter_dose():
         }
         assert new.noise_hu < 0.45 * old.noise_hu
         assert abs(new.bias_hu[0]) < 1
-        assert all(abs(bias) < max(2, 0.015 * abs(hu)) for hu, bias in new.bias_hu.items())
+        # In the middle of a 10 mm insert, which is a little brighter than its blurred rim.
+        assert all(abs(bias) < 0.1 * old.noise_hu for bias in new.bias_hu.values())
         assert loss[900] < 0.05
         assert loss[100] < {"soft": 0.15, "sharp": 0.4}[result.kernel]
         assert min(each[0] for each in result.detectability_ratio.values()) > 0.97

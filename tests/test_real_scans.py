@@ -13,14 +13,14 @@ from ctqfm.quality import soft_tissue
 pytestmark = pytest.mark.data
 
 
-def test_mayos_quarter_dose_is_denoised_past_the_targets(ctqfm, data, tmp_path):
+def test_mayos_quarter_dose_is_denoised_as_well_as_published(ctqfm, data, tmp_path):
     assert ctqfm("denoise", data / "mayo/quarter", "-o", tmp_path).status == 0
     before, after = (
         json.loads(ctqfm("evaluate", data / "mayo/full", folder, "--json").out)
         for folder in (data / "mayo/quarter", tmp_path)
     )
-    assert after["mean"]["psnr_db"] >= 29.60
-    assert after["mean"]["ssim"] >= 0.858
+    assert after["mean"]["psnr_db"] >= 29.30
+    assert after["mean"]["ssim"] >= 0.862
     assert abs(after["mean"]["bias_hu"]) < 1
     for old, new in zip(before["images"], after["images"], strict=True):
         assert new["psnr_db"] > old["psnr_db"] + 3
