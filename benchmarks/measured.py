@@ -73,9 +73,9 @@ def arc_row(name):
         image = solved(name, sinogram, projector, method).clip(0)
         return np.corrcoef((image > threshold_otsu(image)).ravel(), truth.ravel())[0, 1]
 
-    arc, winner = ARCS[name]
-    methods = Method("fbp"), Method("tv", weight=9), Method()
-    return [f"{arc}°", *(f"{matthews(each):.3f}" for each in methods), winner]
+    (tv, weight), (arc, winner) = best_tv(matthews, 9), ARCS[name]
+    scores = (f"{each:.3f}" for each in (matthews(Method("fbp")), tv, matthews(Method())))
+    return [f"{arc}°", *scores, winner, f"{weight:.2g}"]
 
 
 def patient_row(views):
@@ -98,7 +98,7 @@ def main(part):
         rows = [sparse_row(name, views) for name in SCANS for views in (30, 60)]
         table(["Scan", "Views", *scores, "Gain, dB", "TV's weight"], rows)
     elif part == "arcs":
-        table(["Arc", *scores, "Winning network"], [*map(arc_row, ARCS)])
+        table(["Arc", *scores, "Winning network", "TV's weight"], [*map(arc_row, ARCS)])
     else:
         table(["Views", *scores, "Gain, dB", "TV's weight"], [*map(patient_row, (18, 60))])
 
