@@ -28,6 +28,8 @@ _MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
 # The usual share of heavier noise would be more than a routine scan has, and would show as specks.
 # Grain that is finer than a soft kernel's shows less, and counts for less.
 _HEAVY_HU, _SOFT_PER_MM = (60.0, 80.0), 0.25
+# Cycles a mm that are spared in heavy noise. Fewer would dim faint lesions, and more leave specks.
+_HEAVY_SPARED = 0.12
 _THIN_MM = (1.25, 2.5)  # farther apart, the neighbours' mean would dim a 6 mm lesion
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
@@ -70,14 +72,15 @@ class Qfm:
             estimate.enlargement * image.pixel_mm[0],
             estimate.enlargement * image.pixel_mm[1],
         )
-        change = self._follow(series, index, estimate, pixel_mm).masked_fill_(fixed, 0)
-        change = without_low_frequencies(change, pixel_mm, self.model.spared_per_mm)
+        per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
+        change = self._follow(series, index, estimate, pixel_mm, per_mm).masked_fill_(fixed, 0)
+        spared = max(self.model.spared_per_mm, _HEAVY_SPARED * self._heaviness(estimate, per_mm))
+        change = without_low_frequencies(change, pixel_mm, spared)
         return image.changed_by(change if estimate.fill is None else change.masked_fill_(fixed, 0))
 
-    def _share_left(self, estimate: NoiseEstimate, per_mm: float) -> float:
-        """Of noise with the mean frequency `per_mm`: `1 - strength`, and less where it is heavy."""
-        coarse_hu = self.noise_hu(estimate) * min(_SOFT_PER_MM / per_mm, 1)
-        return (1 - self.strength) ** (1 + _between(coarse_hu, _HEAVY_HU) / 2)
+    def _heaviness(self, estimate: NoiseEstimate, per_mm: float) -> float:
+        """From 0 to 1, for noise with the mean frequency `per_mm`."""
+        return _between(self.noise_hu(estimate) * min(_SOFT_PER_MM / per_mm, 1), _HEAVY_HU)
 
     def _follow(
         self,
@@ -85,11 +88,11 @@ class Qfm:
         index: int,
         estimate: NoiseEstimate,
         pixel_mm: tuple[float, float],
+        per_mm: float,
     ) -> Tensor:
-        """The change that the flow makes. `pixel_mm` is enlarged as the estimate says."""
+        """The change that the flow makes. Its pixel and noise are enlarged as the estimate says."""
         image = series[index]
-        per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
-        left = self._share_left(estimate, per_mm)
+        left = (1 - self.strength) ** (1 + self._heaviness(estimate, per_mm) / 2)
         first = self.noise_hu(estimate) / self.model.design.sigma_max_hu
         path = times(self.schedule, first, 1 - left)
         sigma_max = resize(self.model.design.sigma_max_hu * estimate.coarse, estimate.shape)
