@@ -169,8 +169,9 @@ def test_enhanced_frames_keep_their_own_rescale(denoised, tmp_path, slopes):
     frames = [HU, small_scan(1, sigma_hu=50)]
     output = denoised(enhanced(frames, slopes))
     written = pydicom.dcmread(output)
-    for stored, slope, hu in zip(written.pixel_array, slopes, frames, strict=True):
-        assert np.abs(stored * slope - 1024 - denoise(hu, 0.8)).max() <= slope / 2 + 0.001
+    expected = denoise(np.stack(frames), 0.8, spacing_mm=1)
+    for stored, slope, hu in zip(written.pixel_array, slopes, expected, strict=True):
+        assert np.abs(stored * slope - 1024 - hu).max() <= slope / 2 + 0.001
     assert written.ImageType[:2] == ["DERIVED", "PRIMARY"]
     second = written.PerFrameFunctionalGroupsSequence[1].DerivationImageSequence[0]
     assert second.SourceImageSequence[0].ReferencedFrameNumber == 2

@@ -8,6 +8,8 @@ import pytest
 import SimpleITK as sitk
 from scans import contents, ct, hu_of, outside_circle, rms, save, small_scan
 
+from ctqfm.cli import run
+
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 SHAPE = (96, 112)
 HU = np.stack([np.where(outside_circle(SHAPE), -3024, small_scan(i, SHAPE)) for i in range(3)])
@@ -28,15 +30,19 @@ def pixels(path):
     return sitk.GetArrayFromImage(sitk.ReadImage(path))
 
 
-@pytest.fixture(scope="module")
-def by_dicom(tmp_path_factory):
-    from ctqfm.cli import run
-
-    folder = tmp_path_factory.mktemp("dicom")
+def through_dicom(folder, down_mm=0):
+    """`HU` denoised as DICOM files, each `down_mm` lower in its plane than the last."""
     for index, hu in enumerate(HU):
-        save(ct(hu, index, PixelSpacing=[0.7, 0.8]), folder / "in" / f"{index}.dcm")
+        place = [0, down_mm * index, 2.5 * index]
+        dataset = ct(hu, index, PixelSpacing=[0.7, 0.8], ImagePositionPatient=place)
+        save(dataset, folder / "in" / f"{index}.dcm")
     assert run(["denoise", str(folder / "in")]) == 0
     return np.stack([hu_of(folder / "in_denoised" / f"{index}.dcm") for index in range(3)])
+
+
+@pytest.fixture(scope="module")
+def by_dicom(tmp_path_factory):
+    return through_dicom(tmp_path_factory.mktemp("dicom"))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -53,7 +59,7 @@ def test_a_volume_gets_dicoms_pixels_and_keeps_its_geometry(ctqfm, tmp_path, by_
     assert not list(tmp_path.glob(".*"))
 
 
-def test_rows_stored_bottom_up_and_scaled_give_the_same_pixels(ctqfm, tmp_path, by_dicom):
+def test_rows_stored_bottom_up_and_scaled_give_the_same_pixels(ctqfm, tmp_path):
     """As dcm2niix writes them, with a gantry tilt in the sform."""
     affine = np.diag([-0.8, 0.7, 2.5, 1])
     image = nibabel.Nifti1Image((HU[:, ::-1].T + 1024).astype(np.int16), affine)
@@ -64,7 +70,7 @@ def test_rows_stored_bottom_up_and_scaled_give_the_same_pixels(ctqfm, tmp_path, 
     image.to_filename(tmp_path / "a.nii.gz")
     assert ctqfm("denoise", tmp_path / "a.nii.gz").status == 0
     result = nibabel.load(tmp_path / "a_denoised.nii.gz")
-    assert np.array_equal(result.get_fdata().T[:, ::-1], by_dicom)
+    assert np.array_equal(result.get_fdata().T[:, ::-1], through_dicom(tmp_path, -0.9))
     assert np.allclose(result.affine, affine)
     assert result.header["sform_code"] == 2
 
