@@ -116,5 +116,8 @@ with tempfile.TemporaryDirectory() as scratch, chromium() as chrome:
     )
     table(
         ["Lesion lost from one of 32 slices", "The report opens on it"],
-        [lesions_ranked_first(top / "denoised", *each) for each in ((2, 100), (6, 15), (6, 5))],
+        [
+            lesions_ranked_first(top / "denoised", *each)
+            for each in ((2, 100), (2, 200), (6, 15), (6, 30))
+        ],
     )

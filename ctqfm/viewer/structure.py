@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.ndimage import binary_fill_holes, binary_opening
 
 from ctqfm.filters import gaussian, halved
 
@@ -11,6 +12,7 @@ _ACROSS = 256  # larger images are binned to this, which is quick and keeps spot
 _BLURS = (1.0, 2.5)  # in binned pixels: for a calcification, and for a small lesion
 _SURROUNDINGS = 12.0  # the blur that gives the local level. It is wide beside those above
 _LEAST_LEVEL = 0.5  # of the mean level, so that a little where there is next to none is no peak
+_THIN = 3  # binned pixels, half the thickness of what is taken for the table and not the patient
 _MEDIAN_OF_NORMAL = 0.6745
 
 
@@ -29,13 +31,17 @@ class Structure(NamedTuple):
 def find_structure(difference: np.ndarray, wanted: np.ndarray) -> Structure:
     """The highest peak of the blurred image over the local level of the unblurred one.
 
-    Only the mask `wanted` is searched. It leaves out air, whose edges would stand out.
+    Only the mask `wanted` is searched. It leaves out air, whose edges would stand out. So
+    would the table's, so thin things outside the body are left out too.
     """
     images = torch.from_numpy(np.stack([np.nan_to_num(difference), wanted], dtype=np.float32))
     factor = 1
     while max(images.shape[1:]) > _ACROSS and min(images.shape[1:]) > 1:
         images, factor = halved(images), 2 * factor
     image, inside = images[0], (images[1] == 1) & (images[0] != 0)
+    body = binary_fill_holes(binary_opening(images[1].numpy() == 1, iterations=_THIN))
+    if body.any():
+        inside &= torch.from_numpy(body)
     if not inside.any():
         return Structure(0.0, (0, 0))
     around = gaussian(
