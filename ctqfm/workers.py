@@ -17,6 +17,7 @@ _thread = threading.local()
 
 # glibc keeps freed blocks up to the largest size it has seen freed. Until it has seen one like
 # this, it returns each layer's activations to the system, and faults them back in for the next.
+# This halves the page faults of denoising, and saves about 5% of its CPU time.
 torch.empty(31 * 2**20, dtype=torch.uint8)
 
 

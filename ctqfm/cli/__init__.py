@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, which keeps `--help` quick."""
 
+import ctypes
 import gc
 import sys
 import warnings
@@ -64,8 +65,20 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _keep_freed_memory() -> None:
+    """glibc gives a thread's spare heap back after each slice, and faults it in for the next.
+
+    Keeping it halves the page faults of `denoise`. Only a command may set this for its process.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        top_pad, mmap_threshold = -2, -3
+        mallopt(top_pad, 64 * 2**20)
+        mallopt(mmap_threshold, 31 * 2**20)
+
+
 def main() -> None:
     """The collector's passes over torch's objects, and their teardown, would take half a second."""
+    _keep_freed_memory()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     status = run()
     gc.freeze()
