@@ -90,7 +90,7 @@ def test_the_record_gives_back_each_files_last_entry(tmp_path_factory, changes):
     for name, size, is_torn in changes:
         with open_record(folder, to_write=True) as opened:
             assert {entry.path: entry for entry in opened} == expected
-            expected[str(name)] = Entry(str(name), "failed", "x" * (size + 1))
+            expected[str(name)] = Entry(str(name), "failed", reason="x" * (size + 1))
             opened.add(expected[str(name)])
             assert {entry.path: entry for entry in opened} == expected
         with (folder / ".ctqfm-record.jsonl").open("ab") as file:
