@@ -48,6 +48,11 @@ class Posterior:
     fit: Fit | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def images(self) -> list[Any]:
+        """The mean, and then the standard deviation if there is one."""
+        return [each for each in (self.mean, self.std) if each is not None]
+
     def like(self, data: object) -> "Posterior":
         """As arrays, unless `data` is a tensor."""
         if isinstance(data, Tensor):

@@ -7,7 +7,7 @@ from ctqfm.physics import Projector
 from ctqfm.posterior.settings import Tuning
 
 # At 512 pixels a side to 60 views. PnP-Flow's step is just short of 2, where it would diverge.
-CT = {
+_CT = {
     "beta-flow": Tuning(beta=-0.6, kappa=3, sigma_start=0.4, sigma_end=0.015),
     "flower": Tuning(sigma_start=0.6, sigma_end=0.015),
     "pnp-flow": Tuning(sigma_start=0.3, sigma_end=0.005, weight=1.9),
@@ -34,7 +34,7 @@ def for_ct(name: str, projector: Projector) -> Tuning:
     """The less the views determine, the higher sampling starts and the more steps it takes."""
     if name == "tv":
         return _TV
-    geometry, tuning = projector.geometry, CT[name]
+    geometry, tuning = projector.geometry, _CT[name]
     if name == "beta-flow":
         tuning = replace(tuning, kappa=min(max(tuning.kappa * 60 / geometry.views, 1.5), 10))
     missing_arc = max(1 - geometry.arc / math.pi, 0)
@@ -60,4 +60,4 @@ def for_mri(name: str, coils: int = 1, acceleration: float = 4, noise_sigma: flo
 
 def for_any_operator(name: str) -> Tuning:
     """Nothing is known of what the operator leaves out, so this starts high and solves longer."""
-    return replace(CT[name], sigma_start=1.0, iterations=10)
+    return replace(_CT[name], sigma_start=1.0, iterations=10)

@@ -89,7 +89,7 @@ class ReconstructCt(Reconstruct):
             if not self.ignore_fit:
                 fit.require()
             result = self._measured(image, self._method, seed)
-            return Result(_images(result), fit=fit, notes=notes + result.notes)
+            return Result(result.images, fit=fit, notes=notes + result.notes)
         # The scan's noise does not depend on the method, so that methods see the same data.
         scan = self._rescan
         rng = random_stream(describe(scan), self.seed, image.identity)
@@ -98,7 +98,7 @@ class ReconstructCt(Reconstruct):
         result = solve_ct(
             data, sigma, projector, self._method, self._prior, seed, is_simulated=True
         )
-        return Result(_images(in_hu(result)), notes=result.notes)
+        return Result(in_hu(result).images, notes=result.notes)
 
     def preview(self, image: Slice) -> Tensor:
         if not isinstance(image, Sinogram):
@@ -120,10 +120,6 @@ class ReconstructCt(Reconstruct):
             return sinogram.values, projector
         geometry, taken = projector.geometry.sparse(self.views)
         return sinogram.values[torch.from_numpy(taken)], projector.with_geometry(geometry)
-
-
-def _images(posterior: Posterior) -> list[Tensor]:
-    return [each for each in (posterior.mean, posterior.std) if each is not None]
 
 
 def _span(text: str | None) -> tuple[int, int | None]:

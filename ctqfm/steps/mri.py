@@ -67,7 +67,7 @@ class ReconstructMri(Reconstruct):
         if series.units == "k-space":
             aids = getattr(image, "aids", {})
             found = self._solve(image.values, image, denoise=self.denoise, **aids)
-            images = [each if self.keep_phase else each.abs() for each in _images(found)]
+            images = [each if self.keep_phase else each.abs() for each in found.images]
             return Result(images, fit=found.fit, notes=found.notes)
         magnitude = image.values.masked_fill(image.padding, 0)
         # Interpolation leaves magnitudes a little below zero; CT and phase go far below.
@@ -77,7 +77,7 @@ class ReconstructMri(Reconstruct):
             return Result([image.values, torch.zeros_like(magnitude)][: 1 + (self.samples > 1)])
         # An image's own noise is part of what is to be recovered.
         found = self._solve(to_kspace(magnitude), image, noise_sigma=0)
-        images = [each.abs().where(~image.padding, image.values) for each in _images(found)]
+        images = [each.abs().where(~image.padding, image.values) for each in found.images]
         return Result(images, notes=found.notes)
 
     def preview(self, image: Slice) -> Tensor:
@@ -102,7 +102,3 @@ class ReconstructMri(Reconstruct):
             seed=random_stream("sampler", self.seed, image.identity),
             **options,
         )
-
-
-def _images(posterior: Posterior) -> list[Tensor]:
-    return [each for each in (posterior.mean, posterior.std) if each is not None]
