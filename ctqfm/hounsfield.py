@@ -14,6 +14,7 @@ _SHIFTED_AIR, _SHIFTED_TISSUE = (-100, 300), (880, 1150)
 # The same, once an intercept has been applied twice.
 _LOWERED_AIR, _LOWERED_TISSUE = (-2150, -1700), (-1150, -850)
 _DENSER_THAN_ENAMEL_HU = 4000
+_TENFOLD_AIR = (-11_000, -9000)
 _WIDEST_NARROW_WINDOW_HU = 100
 # Z-scores have a deviation near 1, and even metal stays within 50 of them. Anatomy in HU has a
 # deviation of tens at the least.
@@ -88,28 +89,36 @@ def _grey_levels(image: Array, values: np.ndarray) -> str | None:
 def _shifted(values: np.ndarray) -> str | None:
     if (values > _DENSER_THAN_ENAMEL_HU).mean() > 0.5:
         return "most are above 4000, as in stored values or negative ones read as unsigned"
-    air = values[(values > _LOWERED_AIR[0]) & (values < _LOWERED_AIR[1])]
     tissue = _share(values, *_LOWERED_TISSUE)
-    # Padding lies as low, but has no noise. Heavy noise reaches there too, but fills the gap.
-    if (
-        air.size > max(0.05, 2 * _share(values, _LOWERED_AIR[1], -1250)) * values.size
-        and np.ptp(np.percentile(air, [50, 90])) > 5
-        and tissue > max(0.05, 4 * _share(values, -200, 300))
-    ):
+    if _holds_air(values, *_LOWERED_AIR) and tissue > max(0.05, 4 * _share(values, -200, 300)):
         return "air is near -2000 and tissue near -1000, as if 1024 had been subtracted twice"
-    return _stored(values)
-
-
-def _stored(values: np.ndarray) -> str | None:
-    if _share(values, *_AIR_OR_LUNG_HU) > 0.002:
-        return None
-    if _share(values, *_SHIFTED_AIR) < 0.02:
-        return None  # it could as well be a crop of bone
-    tissue = _share(values, *_SHIFTED_TISSUE)
-    # Bone is as dense, but spreads over the range below as well, and has soft tissue beside it.
-    if tissue > max(0.05, 2 * _share(values, 450, 720), 20 * _share(values, -450, -100)):
+    if _holds_air(values, *_TENFOLD_AIR):
+        return "air is near -10000, as in stored values that count tenths of an HU"
+    if _is_stored(values):
         return "there is no air at -1000 and much near +1000, as in stored values (HU + 1024)"
+    # Padding is then 0 or less, and no soft tissue is.
+    if _share(values, -200, -1) < 0.002 and _is_stored(values[values > 0] - 1024):
+        return "air is near +1000 and tissue near +2000, as in stored values (HU + 2048)"
     return None
+
+
+def _holds_air(values: np.ndarray, low: float, high: float) -> bool:
+    """Padding may lie as low, but has no noise. Heavy noise may too, but fills the range above."""
+    air = values[(values > low) & (values < high)]
+    return bool(
+        air.size > max(0.05, 2 * _share(values, high, 2 * high - low)) * values.size
+        and np.ptp(np.percentile(air, [50, 90])) > 5
+    )
+
+
+def _is_stored(values: np.ndarray) -> bool:
+    if not values.size or _share(values, *_AIR_OR_LUNG_HU) > 0.002:
+        return False
+    if _share(values, *_SHIFTED_AIR) < 0.02:
+        return False  # it could as well be a crop of bone
+    # Bone is as dense, but spreads over the range below as well, and has soft tissue beside it.
+    bone = max(0.05, 2 * _share(values, 450, 720), 20 * _share(values, -450, -100))
+    return _share(values, *_SHIFTED_TISSUE) > bone
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:

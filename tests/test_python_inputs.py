@@ -81,8 +81,13 @@ def test_torchs_modes_change_nothing(name, mode):
         lambda hu: ((hu + 1200) / 8).to(torch.uint8),
         lambda hu: hu + 32768,
         lambda hu: hu - 1024,
+        lambda hu: hu + 2048,
+        lambda hu: hu * 10,
     ],
-    ids=["[0, 1]", "[-1, 1]", "z-scored", "stored", "[0, 255]", "8 bits", "raised", "lowered"],
+    ids=[
+        *("[0, 1]", "[-1, 1]", "z-scored", "stored", "[0, 255]", "8 bits"),
+        *("raised", "lowered", "stored + 1024", "tenths"),
+    ],
 )
 def test_values_that_are_not_hu_are_refused(name, rescale):
     with pytest.raises(InputError, match="not HU"):
@@ -102,6 +107,25 @@ def test_values_that_are_not_hu_are_refused(name, rescale):
 def test_hu_that_resemble_other_values_are_taken(change):
     torch.manual_seed(0)
     assert ctqfm.denoise(change(HU), 0.8).shape == HU.shape
+
+
+SLICES_LAST = np.stack([small_scan(seed, (128, 128)) for seed in range(9)], -1)
+
+
+@pytest.mark.parametrize("name", ["denoise", "reduce_dose", "simulate_photons"])
+def test_a_volume_with_its_slices_last_is_refused(name):
+    with pytest.raises(InputError, match=r"slices along the last axis.*moveaxis"):
+        CALLS[name](SLICES_LAST)
+
+
+@pytest.mark.parametrize("columns", [slice(96), slice(50, 80)])
+def test_a_stack_that_is_as_long_as_it_is_high_is_taken(columns):
+    stack = np.tile(SLICES_LAST[:, columns, 0], (128, 1, 1))
+    assert np.array_equal(ctqfm.denoise(stack, 0.8, strength=0), stack.astype(np.float32))
+
+
+def test_planes_along_the_body_are_taken_if_their_pixel_size_says_so():
+    assert ctqfm.denoise(SLICES_LAST, (0.8, 3), strength=0).shape == SLICES_LAST.shape
 
 
 def test_a_default_device_changes_nothing():

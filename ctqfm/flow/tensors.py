@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from ctqfm.axes import require_slices_first
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.devices import plain_torch
 from ctqfm.errors import UsageError
@@ -42,6 +43,7 @@ def denoise(
         padding: a mask of pixels to return unchanged. By default it is detected.
         denoiser: your own function or module, which gets each stack whole, in the model's place.
     """
+    require_slices_first(hu, pixel_mm)
     series = as_series(hu, pixel_mm, even_spacing(spacing_mm), padding)
     if denoiser is not None:
         require_no_settings(strength, sigma_hu, schedule, model)

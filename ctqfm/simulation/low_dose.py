@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from ctqfm.axes import require_slices_first
 from ctqfm.devices import plain_torch
 from ctqfm.errors import UsageError, require_between
 from ctqfm.noise import NoiseEstimate, estimate_slice
@@ -98,6 +99,7 @@ def reduce_dose(
         seed: by default, the noise follows from each slice's pixels and place.
         geometry: shapes only the streaks.
     """
+    require_slices_first(hu, pixel_mm)
     low_dose = LowDose(dose=dose, geometry=geometry)
     return map_series(
         low_dose, as_series(hu, pixel_mm, even_spacing(spacing_mm), padding, seed), hu
@@ -121,5 +123,6 @@ def simulate_photons(
     eta is white noise of `gaussian_hu`, and `electronic` is the detector's noise in photons. The
     whole image goes through FBP. For a scan that has noise already, use `reduce_dose`.
     """
+    require_slices_first(hu, pixel_mm)
     low_dose = LowDose(None, photons, gaussian_hu, electronic, geometry)
     return map_series(low_dose, as_series(hu, pixel_mm, None, padding, seed), hu)
