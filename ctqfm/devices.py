@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import torch
@@ -15,15 +16,35 @@ Precision = Literal["float32", "bfloat16"]
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """The device and the networks' precision. Both change the pixels, so a run fixes them once."""
+    """The device and the networks' number types. They change the pixels, so a run fixes them once.
+
+    Attributes:
+        integers: whether networks that were trained for it run in 8-bit integers.
+    """
 
     device: str = "cpu"
     precision: Precision = "float32"
+    integers: bool = False
 
     @classmethod
     def choose(cls, name: str | None) -> "Arithmetic":
-        device = choose_device(name)
-        return cls(str(device), native_precision(device))
+        return cls.native(choose_device(name))
+
+    @classmethod
+    def native(cls, device: torch.device) -> "Arithmetic":
+        """The fastest that `device` has and the environment allows."""
+        if device.type == "cuda":
+            halves, integers = torch.cuda.is_bf16_supported(including_emulation=False), False
+        else:
+            # Emulating bfloat16 is slower than float32.
+            halves = torch.cpu.get_capabilities().get("avx512_bf16", False)
+            integers = sums_bytes_exactly()
+        return cls(str(device), "bfloat16" if halves else "float32", integers).allowed()
+
+    def allowed(self) -> "Arithmetic":
+        """This, less what the environment turns off."""
+        precision = "float32" if os.environ.get("CTQFM_BF16") == "0" else self.precision
+        return Arithmetic(self.device, precision, self.integers and os.getenv("CTQFM_INT8") != "0")
 
     def __str__(self) -> str:
         return f"{torch.device(self.device).type} {self.precision}"
@@ -51,17 +72,29 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device(name)
 
 
-def bfloat16_is_allowed() -> bool:
-    return os.environ.get("CTQFM_BF16") != "0"
-
-
 def native_precision(device: torch.device) -> Precision:
-    """bfloat16 where the hardware has it, since emulating it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return "bfloat16" if native and bfloat16_is_allowed() else "float32"
+    return Arithmetic.native(device).precision
+
+
+@cache
+def sums_bytes_exactly() -> bool:
+    """Without VNNI, oneDNN's 8-bit sums overflow with no warning. So they are tried.
+
+    The CPU's features alone would not tell, as `ONEDNN_MAX_CPU_ISA` can hide them from oneDNN.
+    """
+    features = torch.cpu.get_capabilities()
+    if not (features.get("avx512_vnni") or features.get("avx_vnni")):
+        return False
+    image = torch.full((1, 16, 4, 4), 255, dtype=torch.uint8, device="cpu")
+    weights = torch.full((16, 16, 1, 1), 127, dtype=torch.int8, device="cpu")
+    steps, geometry = image.new_ones(16, dtype=torch.float32), ([1, 1], [0, 0], [1, 1], 1)
+    try:
+        packed = torch.ops.onednn.qconv_prepack(weights, steps, 1.0, 0, *geometry)
+        operands = (image, 1.0, 0, packed, steps, 0 * steps.long(), None, *geometry)
+        sums = torch.ops.onednn.qconv_pointwise(*operands, 1.0, 0, torch.float32, "none", [], "")
+    except (AttributeError, RuntimeError):  # a build or a release of torch without them
+        return False
+    return bool((sums == 16 * 255 * 127).all())
 
 
 @contextmanager

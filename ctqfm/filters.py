@@ -17,15 +17,6 @@ def resize(image: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tenso
     return F.interpolate(planes, tuple(shape), mode=mode).reshape(*image.shape[:-2], *shape)
 
 
-def channels_last(planes: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
-    """`(batch, channels, rows, columns)` planes joined, in the layout that convolutions want."""
-    joined = torch.cat([plane.to(dtype) for plane in planes], 1)
-    if len(joined) > 1:
-        return joined.contiguous(memory_format=torch.channels_last)
-    # A matrix is transposed twice as fast as an image's channels are moved.
-    return joined[0].flatten(1).T.contiguous().view(1, *joined.shape[2:], -1).movedim(3, 1)
-
-
 def halved(image: Tensor) -> Tensor:
     """The means of 2x2 blocks. This is several times as fast as `avg_pool2d` on a CPU."""
     rows = image[..., :-1:2, :] + image[..., 1::2, :]

@@ -1,5 +1,7 @@
 """The shipped model, on scans with a known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -157,11 +159,15 @@ def test_a_stack_is_its_slices_and_keeps_its_type():
     assert np.array_equal(stack, before)
 
 
-def test_float32_and_bfloat16_agree(monkeypatch):
+def test_float32_bfloat16_and_integers_agree(monkeypatch):
     noisy = abdomen(30)[1]
     default = denoise(noisy, 0.7)
+    monkeypatch.setenv("CTQFM_INT8", "0")
+    halves = denoise(noisy, 0.7)
     monkeypatch.setenv("CTQFM_BF16", "0")
-    assert rms(denoise(noisy, 0.7) - default) < 0.5
+    exact = denoise(noisy, 0.7)
+    assert rms(halves - exact) < 0.5
+    assert rms(default - exact) < 1
 
 
 @pytest.mark.gpu
@@ -190,5 +196,6 @@ def test_a_non_finite_input_or_result_is_an_error():
         denoise(np.where(outside_circle((96, 96)), np.nan, small_scan()), 0.8)
     shipped = load_model()
     overflowing = {name: 1e30 * weight for name, weight in shipped.tensors.items()}
+    unbounded = replace(shipped.design, eight_bit=False)
     with pytest.raises(InputError, match="result holds NaN"):
-        denoise(small_scan(), 0.8, model=Model("qfm-ct", shipped.design, overflowing, {}, ""))
+        denoise(small_scan(), 0.8, model=Model("qfm-ct", unbounded, overflowing, {}, ""))

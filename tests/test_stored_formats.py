@@ -11,6 +11,7 @@ import torch
 from scans import ct, rms, save, small_scan
 
 from ctqfm import Geometry, InputError, denoise, load_model
+from ctqfm.flow import remainder
 from ctqfm.flow.model import shipped
 from ctqfm.io.settings_file import read_settings
 from ctqfm.training import TrainingConfig, train
@@ -20,7 +21,20 @@ CONFIGS = Path(__file__).parents[1] / "configs"
 STORED = Path(__file__).parent / "stored" / "0.2.0"
 
 
-def test_a_model_of_format_1_gives_the_pixels_that_it_gave():
+@pytest.fixture
+def even_share(monkeypatch):
+    """How much noise is left among edges is no part of a model."""
+    monkeypatch.setattr(remainder, "_EDGE_POWER", 1)
+
+
+def test_a_model_of_format_2_gives_the_pixels_that_it_gave(even_share):
+    folder = STORED.with_name("0.3.0")
+    *noisy, expected = np.load(folder / "denoised-by-model.npy").astype(np.float32)
+    result = denoise(np.stack(noisy), 0.8, spacing_mm=1, model=folder / "model.checkpoint")[1]
+    assert rms(result - expected) < 0.05 * rms(expected - noisy[1])
+
+
+def test_a_model_of_format_1_gives_the_pixels_that_it_gave(even_share):
     noisy, expected = np.load(STORED / "denoised-by-model.npy").astype(np.float32)
     settings = {"strength": 0.8, "sigma_hu": 25, "model": STORED / "model.safetensors"}
     result = denoise(np.stack([noisy] * 3), 0.8, spacing_mm=1, **settings)[1]
@@ -28,15 +42,16 @@ def test_a_model_of_format_1_gives_the_pixels_that_it_gave():
     assert rms(result - expected) < 0.15 * rms(expected - noisy)
 
 
-def test_a_checkpoint_of_format_1_resumes(tmp_path):
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_a_checkpoint_of_an_earlier_format_resumes(tmp_path, release):
     for patient in "AB":
         for index in range(2):
             save(
                 ct(small_scan(index, sigma_hu=5), 1 - index, patient),
                 tmp_path / f"in/{patient}{index}",
             )
-    shutil.copy(STORED / "model.checkpoint", tmp_path / "m.checkpoint")
-    config, lines = read_settings(STORED / "training.yaml", TrainingConfig), []
+    shutil.copy(STORED.with_name(release) / "model.checkpoint", tmp_path / "m.checkpoint")
+    config, lines = read_settings(STORED.with_name(release) / "training.yaml", TrainingConfig), []
     assert train(config, tmp_path / "in", tmp_path / "m", report=lines.append).notes["step"] == 400
     assert "from step 390" in lines[0]
 
@@ -61,7 +76,7 @@ def test_the_shipped_model_is_small_and_made_by_the_shipped_config():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 3}, "format 3"),
+        ({"format": 4}, "format 4"),
         ({"design": {"widths": [8], "blocks": [1], "sigma_max_hu": 9}}, "do not fit"),
         ({"design": {"widths": [10**6], "blocks": [1], "sigma_max_hu": 9}}, "do not fit"),
         ({"design": None}, "do not fit"),

@@ -20,7 +20,10 @@ from ctqfm.cli.view import view
 from ctqfm.errors import DiskFull, InputError, OurFault, UsageError
 from ctqfm.version import VERSION
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+# With Python's 5 ms, a thread between two short torch calls waits for another's whole DICOM header.
+# This saves about 3% of denoising's time on two cores.
+_SWITCH_SECONDS = 2e-4
 
 
 @click.group(
@@ -80,6 +83,7 @@ def main() -> None:
     """The collector's passes over torch's objects, and their teardown, would take half a second."""
     _keep_freed_memory()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     status = run()
     gc.freeze()
     sys.exit(status)

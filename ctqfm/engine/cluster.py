@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import portalocker
 import torch
 
-from ctqfm.devices import Arithmetic, bfloat16_is_allowed
+from ctqfm.devices import Arithmetic, sums_bytes_exactly
 from ctqfm.engine.chunks import Scorer, process
 from ctqfm.engine.ledger import Chunk
 from ctqfm.engine.pipeline import Stage
@@ -55,9 +55,13 @@ class Cluster:
         self._client = client
 
     def arithmetic(self, device: str | None) -> Arithmetic:
-        """That of the first worker to answer. The others must then do as it does."""
-        chosen = _result(self._client.submit(Arithmetic.choose, device, pure=False))
-        return chosen if bfloat16_is_allowed() else replace(chosen, precision="float32")
+        """That of the first worker to answer. The others must then do as it does.
+
+        Any CPU can emulate bfloat16, but 8-bit integers are used only if every worker has them.
+        """
+        chosen = _result(self._client.submit(Arithmetic.choose, device, pure=False)).allowed()
+        answers = self._client.run(sums_bytes_exactly, on_error="ignore").values()
+        return chosen if all(answers) else replace(chosen, integers=False)
 
     def count(self) -> int:
         return max(sum(self._client.nthreads().values()), _LEAST_THREADS)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.defaults import DEFAULT_STRENGTH
@@ -14,6 +13,7 @@ from ctqfm.flow.air import Box, noise_in_air, occupied
 from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.flow.model import Model
 from ctqfm.flow.prediction import unit_noise
+from ctqfm.flow.remainder import Remainder
 from ctqfm.flow.schedule import check_schedule, euler, times
 from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
@@ -30,6 +30,8 @@ _MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
 _HEAVY_HU, _SOFT_PER_MM = (60.0, 80.0), 0.25
 # Cycles a mm that are spared in heavy noise. Fewer would dim faint lesions, and more leave specks.
 _HEAVY_SPARED = 0.12
+_HEAVY_POWER = 0.5
+_FROM_MEAN = 0.7
 _THIN_MM = (1.25, 2.5)  # farther apart, the neighbours' mean would dim a 6 mm lesion
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
@@ -92,7 +94,7 @@ class Qfm:
     ) -> Tensor:
         """The change that the flow makes. Its pixel and noise are enlarged as the estimate says."""
         image = series[index]
-        left = (1 - self.strength) ** (1 + self._heaviness(estimate, per_mm) / 2)
+        left = (1 - self.strength) ** (1 + self._heaviness(estimate, per_mm) * _HEAVY_POWER)
         first = self.noise_hu(estimate) / self.model.design.sigma_max_hu
         path = times(self.schedule, first, 1 - left)
         sigma_max = resize(self.model.design.sigma_max_hu * estimate.coarse, estimate.shape)
@@ -114,19 +116,18 @@ class Qfm:
             differences = resample(around.differences, shape)
             around = replace(around, differences=differences, spacing_mm=spacing_mm)
 
-        # The share `left` of the noise stays on purpose, so that the result looks like CT. In thin
-        # runs it is the blend's noise and not the slice's. Of its peaks only `left` cubed stays.
-        toward_mean = left * (1 - _between(float(around.spacing_mm), _THIN_MM)) if around else 0
-        highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
+        remainder = Remainder(
+            left,
+            _FROM_MEAN * (1 - _between(float(around.spacing_mm), _THIN_MM)) if around else 0,
+            max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate)),
+        )
 
         def velocity(x: Tensor, t: float) -> Tensor:
             # Along the flow the neighbours lose their noise as the slice does.
             now = around
             if around and t < path[0]:
                 now = replace(around, differences=around.differences * (t / path[0]))
-            noise = unit_noise(network, x, t * sigma_max, *texture, now, toward_mean)
-            peaks = F.softshrink(noise, highest)
-            return noise.add(peaks, alpha=left * (1 + left)).mul_(sigma_max)
+            return unit_noise(network, x, t * sigma_max, *texture, now, remainder).mul_(sigma_max)
 
         inside = resample((euler(velocity, start, path) - start)[0, 0], hu.shape)
         if hu.shape == image.hu.shape:

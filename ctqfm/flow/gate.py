@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ctqfm.filters import channels_last, halved, resize
+from ctqfm.filters import halved, resize
+from ctqfm.layout import channels_first, channels_last, unshuffled
 
 _WIDTH = 24
 # Before training, a neighbour's weight falls by e at this distance, and by e^1.5 where it differs
@@ -95,7 +96,7 @@ class Gate(nn.Module):
         for layer in self.inner:
             x = layer(x.relu()).add_(x)
         distance = places[1:, None, None] * spacing_mm / _REACH_MM
-        logits = self.tail(x).contiguous().float() - distance.square() - _DISTRUST * power.relu()
+        logits = channels_first(self.tail(x)) - distance.square() - _DISTRUST * power.relu()
         with torch.autocast(fine.device.type, enabled=False):
             odds = logits.clamp(-30, 4).exp() * around.present[..., None, None]
             return _blend(odds, shared, around.differences, sigma)
@@ -113,5 +114,5 @@ def _blend(odds: Tensor, shared: Tensor, differences: Tensor, sigma_hu: Tensor) 
     total = rows[:, 0] * doubled[:, 0]
     for index in range(1, rows.shape[1]):
         total.addcmul_(rows[:, index], doubled[:, index])
-    total = F.pixel_unshuffle(total.flatten(1, 2)[:, None], 2)
+    total = unshuffled(total.flatten(1, 2)[:, None])
     return Blend(total / sigma_hu, both[:, :1])

@@ -14,16 +14,17 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ctqfm.devices import Precision, native_precision, plain_torch
+from ctqfm.devices import Arithmetic, plain_torch, sums_bytes_exactly
 from ctqfm.errors import InputError
 from ctqfm.flow.batching import BatchingUNet
+from ctqfm.flow.integer_network import IntegerUNet
 from ctqfm.flow.network import UNet
 from ctqfm.flow.prediction import BLEND_INPUTS, INPUTS, OUTPUTS
 from ctqfm.flow.sparing import spared_per_mm
 from ctqfm.io.atomic import atomic_file
 from ctqfm.series import MAX_NEIGHBOURS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2**30
 Kind = Literal["qfm-ct", "prior-ct", "prior-mr", "qfm-photo"]
 _PREFIX = "network."
@@ -36,12 +37,14 @@ class Design:
     Attributes:
         sigma_max_hu: the noise at t = 1.
         neighbours: the slices that it takes on each side. Format 1 had none.
+        eight_bit: whether it is trained to run in 8-bit integers. Formats 1 and 2 were not.
     """
 
     widths: tuple[int, ...] = (32, 48, 64, 96)
     blocks: tuple[int, ...] = (2, 1, 1, 1)
     sigma_max_hu: float = 200.0
     neighbours: int = 0
+    eight_bit: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.widths) == len(self.blocks) <= 5:
@@ -55,7 +58,7 @@ class Design:
 
     def build(self, kind: type[UNet] = UNet) -> UNet:
         inputs = INPUTS + BLEND_INPUTS * bool(self.neighbours)
-        return kind(inputs, OUTPUTS, self.widths, self.blocks, self.neighbours)
+        return kind(inputs, OUTPUTS, self.widths, self.blocks, self.neighbours, self.eight_bit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +67,7 @@ class Model:
 
     Attributes:
         digest: the file's SHA-256.
-        precision: what its network runs in, if that is not left to the device.
+        arithmetic: what its network runs in, if that is not left to the device.
     """
 
     kind: Kind
@@ -72,8 +75,8 @@ class Model:
     tensors: dict[str, Tensor] = field(repr=False)
     notes: dict[str, Any] = field(repr=False)
     digest: str = ""
-    precision: Precision | None = None
-    _networks: dict[tuple[torch.device, str], UNet] = field(default_factory=dict, repr=False)
+    arithmetic: Arithmetic | None = None
+    _networks: dict[tuple[object, ...], UNet] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
@@ -94,12 +97,21 @@ class Model:
 
     def network(self, device: torch.device) -> UNet:
         """The network for inference on `device`, made once."""
-        key = (device, self.precision or native_precision(device))
+        arithmetic = self.arithmetic or Arithmetic.native(device)
+        integers = self.design.eight_bit and arithmetic.integers
+        key = (device, arithmetic.precision, integers)
+        if integers and not sums_bytes_exactly():
+            raise InputError(
+                "the run began in 8-bit integers, which this worker's CPU lacks; "
+                "run it again with CTQFM_INT8=0"
+            )
         if key not in self._networks:
+            kind = IntegerUNet if integers else BatchingUNet if device.type == "cuda" else UNet
             with torch.random.fork_rng(devices=[]):
-                network = self.design.build(BatchingUNet if device.type == "cuda" else UNet)
-            network.load_state_dict(self.weights)
-            self._networks[key] = network.to(device, getattr(torch, key[1])).requires_grad_(False)
+                network = self.design.build(kind)
+            network.eval().requires_grad_(False).load_state_dict(self.weights)
+            network.settle(getattr(torch, arithmetic.precision))
+            self._networks[key] = network.to(device)
         return self._networks[key]
 
 

@@ -6,13 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ctqfm.filters import channels_last, halved, resize
+from ctqfm.filters import halved, resize
 from ctqfm.flow.gate import Blend, Neighbours
 from ctqfm.flow.network import UNet
+from ctqfm.flow.remainder import Remainder
+from ctqfm.layout import channels_first, interleaved, unshuffled
 
 INPUTS, OUTPUTS = 12, 4
 BLEND_INPUTS = 6
-_MOST_SHIFT = 2.0  # in standard deviations of the slice's noise
 # What training covers. Values outside are shown as the nearest end.
 _SIGMA_RANGE_HU = (2.0, 400.0)
 _PIXEL_RANGE_MM = (0.3, 1.8)
@@ -26,7 +27,7 @@ def unit_noise(
     pixel_mm: Tensor,
     cycles: Tensor,
     neighbours: Neighbours | None = None,
-    toward_mean: float = 0.0,
+    remainder: Remainder | None = None,
 ) -> Tensor:
     """The predicted noise over its local standard deviation.
 
@@ -38,7 +39,7 @@ def unit_noise(
         sigma_hu: the standard deviation of the noise that remains, in the same shape.
         pixel_mm: `(batch,)`.
         cycles: `(batch,)`, the noise spectrum's mean frequency in cycles per pixel.
-        toward_mean: a share of the slice's difference from that mean to count as noise once more.
+        remainder: what is to stay of the noise. The answer is then the velocity that leaves it.
     """
     rows, columns = hu.shape[-2:]
     multiple = max(2 ** len(network.encoders), 4)
@@ -48,36 +49,23 @@ def unit_noise(
         if neighbours:
             wider = F.pad(neighbours.differences, extra, mode="replicate")
             neighbours = replace(neighbours, differences=wider)
-    fine, sigma = F.pixel_unshuffle(hu, 2), sigma_hu[..., ::2, ::2].contiguous()
+    fine, sigma = unshuffled(hu), sigma_hu[..., ::2, ::2].contiguous()
     if network.gate and neighbours:
         blend = network.gate(fine, sigma, pixel_mm, cycles, neighbours)
         planes = _inputs(fine.addcmul(blend.shift, sigma), sigma * blend.level, pixel_mm, cycles)
         answer = _answer(network, planes + _left_out(blend, neighbours.spacing_mm))
-        noise = (blend.level * answer.contiguous()).sub_(blend.shift)
-        if toward_mean:
-            # A larger difference is something that lies in this slice alone.
-            noise.sub_(blend.shift - F.hardshrink(blend.shift, _MOST_SHIFT), alpha=toward_mean)
+        noise, shift = (blend.level * answer).sub_(blend.shift), blend.shift
     else:
         planes = _inputs(fine, sigma, pixel_mm, cycles)
         nothing = [sigma.new_zeros(()).expand(len(hu), BLEND_INPUTS, *sigma.shape[-2:])]
-        noise = _answer(network, planes + nothing if network.gate else planes)
-    return _interleaved(noise)[..., :rows, :columns]
+        noise, shift = _answer(network, planes + nothing if network.gate else planes), None
+    if remainder:
+        noise = remainder.velocity(noise, shift, fine, sigma)
+    return interleaved(noise)[..., :rows, :columns]
 
 
 def _answer(network: UNet, planes: list[Tensor]) -> Tensor:
-    return network(channels_last(planes, network.head.weight.dtype))
-
-
-def _interleaved(planes: Tensor) -> Tensor:
-    """`pixel_shuffle` to float32, which is slow for four channels, by way of complex pairs."""
-    batch, _, rows, columns = planes.shape
-    if planes.is_contiguous():
-        left, right = planes.float().view(batch, 2, 2, rows, columns).permute(2, 0, 3, 1, 4)
-        whole_rows = torch.complex(left, right).contiguous()
-    else:
-        pairs = planes.permute(0, 2, 3, 1).float().contiguous().view(batch, rows, columns, 2, 2)
-        whole_rows = torch.view_as_complex(pairs).transpose(2, 3).contiguous()
-    return torch.view_as_real(whole_rows).view(batch, 1, 2 * rows, 2 * columns)
+    return channels_first(network(network.joined(planes)))
 
 
 def _inputs(fine: Tensor, sigma: Tensor, pixel_mm: Tensor, cycles: Tensor) -> list[Tensor]:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ctqfm.filters import cosines
+from ctqfm.layout import transposed
 
 _MIN_PIXELS = 8
 _MAX_ACROSS = 72  # patches; more overlap costs time and steadies the estimate little
@@ -46,7 +47,7 @@ def measure_patches(
     # The transform is separable, so overlapping patches share the first product. Each product
     # runs along the first axis, which makes it a few large ones.
     strips = cosines(height, hu.device) @ hu.unfold(0, height, row_step).mT
-    columns = strips.transpose(0, 1).flatten(0, 1).T.contiguous()
+    columns = transposed(strips.transpose(0, 1).flatten(0, 1)[None])[0]
     both = cosines(width, hu.device) @ columns.unfold(0, width, column_step).mT
     coefficients = both.view(len(both), width * height, len(strips))
     mean_hu = coefficients[:, 0].T / math.sqrt(height * width)

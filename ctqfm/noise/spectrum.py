@@ -39,7 +39,10 @@ def without_anatomy(seen: np.ndarray, per_mm: np.ndarray, low_excess: float = 1.
     """
     ramp = per_mm + _RAMP_FLOOR_PER_MM
     anatomy = (per_mm / per_mm[1]) ** -3
-    fit = np.vander(per_mm**2, 2) @ np.linalg.pinv(np.vander(per_mm[_MIDDLE_RINGS] ** 2, 2))
+    # From the middle rings' values to their least-squares line in the squared frequency.
+    offset = per_mm**2 - np.mean(per_mm[_MIDDLE_RINGS] ** 2)
+    middle = offset[_MIDDLE_RINGS]
+    fit = 1 / len(middle) + np.outer(offset, middle) / (middle @ middle or 1)
     noise = seen
     for _ in range(4):
         logarithm = fit @ np.log(np.maximum(noise / ramp, 1e-12)[_MIDDLE_RINGS])

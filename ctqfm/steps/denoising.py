@@ -51,6 +51,8 @@ class Denoise(_Denoising):
             f"QFM, model {self.model_digest[:16]}, strength {float(self.strength)}, sigma {sigma}, "
             f"schedule {self.schedule}, up to {self.reach} neighbours a side, {self.arithmetic}"
         )
+        if self._qfm.model.design.eight_bit and self.arithmetic.integers:
+            settings += " and int8"
         label = self._label("DENOISED", "seed", model=self.model_digest[:6])
         return (Derivation("denoise", label, settings, SMOOTHING, 1000),)
 

@@ -106,7 +106,7 @@ class Step(ABC):
         return {name: value for name, value in options.items() if isinstance(value, Path)}
 
     def _load(self, model: Path | None, kind: Kind) -> Model:
-        return replace(load_model(model, kind), precision=self.arithmetic.precision)
+        return replace(load_model(model, kind), arithmetic=self.arithmetic)
 
     def _label(self, action: str, *stated: str, **contents: str | None) -> str:
         """`action`, and then what tells these options from the defaults in a list of series.
