@@ -25,7 +25,7 @@ def reslice(
     Returns the slices by their offset, the place of slice 0 in `stack`, and their spacing.
     """
     most = max(min(int(MAX_SPACING_MM / spacing_mm), (len(stack) - 1) // 4), 1)
-    step = int(rng.integers(1, most + 1)) if rng.uniform() < 0.6 else 1
+    step = int(rng.integers(1, most + 1)) if rng.uniform() < 0.35 else 1
     width = step * int(rng.choice([1, 1, 2])) if step > 1 else 1
     starts = np.arange(rng.integers(step), len(stack) - width + 1, step)
     # A long scan has few slices near its ends, so those of a short run are drawn less often.

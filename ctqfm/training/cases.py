@@ -31,6 +31,8 @@ _SUBJECT = re.compile(r"[^0-9]*[0-9][^_./]*|.*")  # up to the end of the first p
 _LONGEST_CASE = 24  # slices. A case is loaded and cleaned whole, however few examples it gives.
 _PAIRS_CHECKED = 8
 _LEAST_NOISE_RATIO = 1.05  # of a low dose to its target; 90% of the dose gives this much
+# Most low-dose series are thin, and most routine scans to learn from are not.
+_THIN_MM, _THIN_WEIGHT = 1.5, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +182,8 @@ def draw_cases(cases: list[Case], count: int, rng: np.random.Generator) -> list[
     for case in cases:
         sizes[case.patient] += len(case)
     weights = np.array([len(case) * sizes[case.patient] ** -0.5 for case in cases])
+    is_thin = [case.spacing is not None and case.spacing.mm <= _THIN_MM for case in cases]
+    weights[is_thin] *= _THIN_WEIGHT
     # Evenly spaced draws cover the cases more evenly than independent ones.
     marks = (np.arange(count) + rng.uniform()) / count * weights.sum()
     return [cases[index] for index in np.searchsorted(weights.cumsum(), marks)]

@@ -25,6 +25,9 @@ _SPECK_OVER_NOISE, _SPECK_LOSS = (3.2, 7.0), 1.7
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
 _DEEP_IN_NOISE = 0.11
+# By the noise of a 6 mm disk's mean in HU, a factor on that share. Where a faint lesion cannot be
+# seen in any case, the coarse noise that would keep it only shows as bright specks.
+_WORTH_KEEPING = ((21.0, 30.0, 45.0), (1.0, 0.7, 0.5))
 # By radius in mm, the contrast over the noise of its mean at which a lesion begins to stand out.
 # Small peaks of noise are many, so a lower figure would have them kept as false specks.
 _STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (6.0, 5.2, 3.6, 2.8, 2.4))
@@ -79,6 +82,14 @@ def in_cells(patches: Tensor, offset: Tensor) -> Tensor:
         .unfold(2, side, side)
         .flatten(1, 2)
     )
+
+
+def _noise_of_mean(radius_cycles: Tensor) -> Tensor:
+    """The noise of a disk's mean over a pixel's, fitted to FBP noise with soft and sharp kernels.
+
+    The disk's radius is in cycles of the noise's mean frequency.
+    """
+    return (1 + (radius_cycles / 0.31).square()) ** -0.72
 
 
 def random_lesions(
@@ -153,8 +164,7 @@ def random_lesions(
     inside = torch.where(alone, (torch.arange(inside.shape[2]) == 0)[:, None, None], inside)
     shapes = inside * outline[:, :, None]
 
-    # The noise of a disk's mean, fitted to FBP noise with soft and sharp kernels.
-    mean_noise_hu = noise_hu * (1 + (radius_mm / pixel_mm * cycles / 0.31).square()) ** -0.72
+    mean_noise_hu = noise_hu * _noise_of_mean(radius_mm / pixel_mm * cycles)
     standing_out = spread(1, 2.5) * torch.where(uniform() < 0.35, spread(1, 10), 1)
     size_hu = standing_out * by_radius(_STANDS_OUT) * mean_noise_hu
     size_hu = torch.where(edged, noise_hu * spread(*_EDGED_SIGMAS), size_hu)
@@ -172,6 +182,8 @@ def random_lesions(
     always = by_radius(_ALWAYS_KEPT) * torch.where(size_hu >= _FAINT_HU[0], 1, 0.8)
     # Far below standing out, no help comes from the network's noticing it, so more is asked.
     always = always * (1 + _DEEP_IN_NOISE * (1 - plainness).clamp(0, 0.5))
+    coarse_noise_hu = noise_hu * _noise_of_mean(3 / pixel_mm * cycles)
+    always = always * torch.from_numpy(np.interp(coarse_noise_hu, *_WORTH_KEEPING)).float()
     wanted = (0.3 + 0.75 * (plainness - 0.9)).maximum(always).clamp(max=0.98) * (filled > 0.45)
     wanted = torch.where(speck, (1 - _SPECK_LOSS / over_noise) * (speck_hu < _SPECK_HU), wanted)
     wanted *= filled > 0

@@ -24,10 +24,12 @@ from ctqfm.training.config import TrainingConfig
 from ctqfm.training.examples import Examples
 from ctqfm.training.loss import flow_loss
 from ctqfm.training.optimiser import Optimiser
+from ctqfm.training.revival import revive
 from ctqfm.version import VERSION
 
 Paths = str | Path | Sequence[str | Path]
 _WARM_UP_STEPS = 100
+_REVIVAL_STEPS, _REVIVING_SHARE = 400, 0.6  # a unit that is revived later has no time to learn
 _VALIDATION_SLICES, _VALIDATION_BATCHES = 32, 16
 _BANK, _STEP, _VALIDATION = range(3)
 _CLEANER = "cleaner."
@@ -107,7 +109,11 @@ def train(
                 make = replace(make, cleaner=Model.of(config.kind, design, snapshot, notes))
             rng = np.random.default_rng([seed, _BANK, step // config.bank_steps])
             bank = Bank(training, config.bank_slices, make, config, rng)
-        loss = flow_loss(network, bank.batch(np.random.default_rng([seed, _STEP, step])).to(device))
+        rng = np.random.default_rng([seed, _STEP, step])
+        batch = bank.batch(rng).to(device)
+        if step % _REVIVAL_STEPS == 0 and step < _REVIVING_SHARE * config.steps:
+            revive(network, batch, rng)
+        loss = flow_loss(network, batch)
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise InputError(f"the loss is not finite at step {step + 1}; lower learning_rate")
@@ -153,9 +159,9 @@ def _part(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def _design(config: TrainingConfig, start: Model | None) -> Design:
-    """Only the CT denoiser takes neighbours, and a new one does unless its config says not."""
+    """Only the CT denoiser has 8 bits or neighbours. A new one has neighbours by default."""
     design = config.network or (start.design if start else Design(neighbours=MAX_NEIGHBOURS))
-    return replace(design, neighbours=0) if config.has_white_noise else design
+    return replace(design, neighbours=0, eight_bit=False) if config.has_white_noise else design
 
 
 def _first_network(design: Design, origin: Model | None, seed: int) -> UNet:
@@ -196,8 +202,9 @@ def _recipe(config: TrainingConfig, start: Model | None, seed: int) -> dict[str,
     settings = {k: v for k, v in asdict(config).items() if k != "validation_patients"}
     if not config.generated_share:
         del settings["generated_share"]
-    if config.network and not config.network.neighbours:
-        del settings["network"]["neighbours"]
+    for key in ("neighbours", "eight_bit"):
+        if config.network and not settings["network"][key]:
+            del settings["network"][key]
     return json.loads(
         json.dumps({"config": settings, "seed": seed, "init": start and start.digest})
     )

@@ -13,22 +13,29 @@ from ctqfm.training.lesions import RINGS, Lesions, in_cells
 
 # Each weight buys its property with squared error. At 12, the contrast's kept 4 points more of
 # a faint lesion than at 3, for 0.15 dB and a coarser texture.
-_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 25.0, 2.5, 12.0
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 25.0, 3.0, 12.0
 # In units of the noise: how little detail is flat, and how large an error is a speck.
 _FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
 _SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint lesions
+# An error of any size that is this bright could pass for a calcification, once the noise that is
+# left on purpose lies on top of it.
+_BRIGHT_HU, _BRIGHT_WEIGHT = 55.0, 30.0
 
 
-def flow_loss(network: UNet, batch: Batch) -> Tensor:
-    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
+def predict(network: UNet, batch: Batch) -> Tensor:
+    """The noise over its standard deviation, in bfloat16 where the device has it."""
     device = batch.noisy.device
     # Inside another autocast block, the cache would keep the first step's weights for ever.
     halved = native_precision(device) == "bfloat16"
     with torch.autocast(device.type, torch.bfloat16, halved, cache_enabled=False):
-        predicted = unit_noise(
+        return unit_noise(
             network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles, batch.neighbours
         )
-    error = (batch.noisy - batch.clean) / batch.sigma_hu - predicted
+
+
+def flow_loss(network: UNet, batch: Batch) -> Tensor:
+    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
+    error = (batch.noisy - batch.clean) / batch.sigma_hu - predict(network, batch)
     if not batch.lesions:
         return (batch.weight * error.square()).sum() / batch.weight.sum()
     twins, offset = len(batch.lesions.shape), batch.lesions.offset
@@ -43,7 +50,7 @@ def flow_loss(network: UNet, batch: Batch) -> Tensor:
 
 
 def specks(error: Tensor, batch: Batch) -> Tensor:
-    """The squared excess of large, fine errors where the clean image is flat."""
+    """The squared excess of large, fine errors, and of bright ones, where the image is flat."""
 
     def blurred(values: Tensor) -> Tensor:
         return F.avg_pool2d(values, 5, 1, 2, count_include_pad=False)
@@ -54,7 +61,9 @@ def specks(error: Tensor, batch: Batch) -> Tensor:
     flat = detail < (_FLAT_SIGMAS * batch.sigma_hu).square()
     spared = _SPECKS_ABOVE_PER_MM * batch.pixel_mm.view(-1, 1, 1, 1)
     excess = (without_low_frequencies(error, (1, 1), spared).abs() - _SPECK_SIGMAS).relu()
-    return _SPECK_WEIGHT * (batch.weight * flat * excess.square()).sum()
+    bright = (error - _BRIGHT_HU / batch.sigma_hu).relu()
+    penalty = _SPECK_WEIGHT * excess.square() + _BRIGHT_WEIGHT * bright.square()
+    return (batch.weight * flat * penalty).sum()
 
 
 def lost_contrast(change_hu: Tensor, lesions: Lesions) -> Tensor:
