@@ -7,7 +7,7 @@ import numpy as np
 from common import command, data, frames, table
 from floors import BM3D, apply, arguments, line_up, within
 from measures import lesion_places, texture_change
-from scipy.ndimage import binary_opening, gaussian_filter, label
+from scipy.ndimage import binary_opening, gaussian_filter, label, maximum_filter, minimum_filter
 
 from ctqfm import estimate_noise, evaluate
 from ctqfm.quality import Scores, floors, soft_tissue
@@ -91,6 +91,18 @@ def smooth(hu):
     return np.where(soft_tissue(hu), 40, gaussian_filter(hu, 4))
 
 
+def whole_over_added(low, full, tissue):
+    """The quarter dose's noise over that of the pair's difference, with no assumption.
+
+    It is taken from the finest detail of the flattest tissue. Anatomy there makes it a little high.
+    """
+    guide = gaussian_filter(full, 2)
+    span = maximum_filter(guide, 9) - minimum_filter(guide, 9)
+    flat = tissue & (span < np.percentile(span[tissue], 30))
+    whole, added = ((hu - gaussian_filter(hu, 1))[flat].std() for hu in (low, low - full))
+    return whole / added
+
+
 def main():
     given = arguments(__doc__)
     model = ["--model", given.model] if given.model else []
@@ -116,6 +128,7 @@ def main():
                 "floors": against_floors(given, low, full, rng),
                 # The pair shares the full dose's noise, a quarter of the variance.
                 "estimate": sigmas[0] / (real[tissue].std() * np.sqrt(4 / 3)),
+                "whole": whole_over_added(low.hu, full.hu, tissue),
                 "ratio": sigmas[0] / sigmas[1],
                 "level": added[tissue].std() / real[tissue].std() - 1,
                 "frequency": mean_frequency(added, tissue) / mean_frequency(real, tissue) - 1,
@@ -143,6 +156,8 @@ def summary(pairs):
     added = f"{min(column['added']):.2f} to {max(column['added']):.2f}"
     level = f"{np.median(np.abs(column['level'])):.1%} ({np.mean(column['level']):+.1%})"
     close = sum(abs(estimate - 1) <= 0.05 for estimate in column["estimate"])
+    whole = np.array(column["whole"])
+    direct = np.array(column["estimate"]) * np.sqrt(4 / 3) / whole
     ratio = "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(column["ratio"], [50, 0, 100]))
     return {
         "Pairs": len(pairs),
@@ -154,6 +169,9 @@ def summary(pairs):
         "Largest shift by denoising, HU": f"{np.abs(column['shift']).max():.2f}",
         "Estimate over truth": f"{min(column['estimate']):.2f} to {max(column['estimate']):.2f}",
         "Estimates within 5%": close,
+        "Whole over added noise, as measured": f"{whole.min():.2f} to {whole.max():.2f}",
+        "Estimate over the truth by that": f"{direct.min():.2f} to {direct.max():.2f}",
+        "Within 5% of that": int((np.abs(direct - 1) <= 0.05).sum()),
         "Estimate of the added noise alone, over its truth": added,
         "Quarter over full estimate: median (range)": ratio,
         "Simulated level, median error (signed mean)": level,

@@ -1,9 +1,13 @@
 """Denoising with neighbours: real noise, added noise, lesions, and resolution across slices.
 
-`runs.py MODEL STRENGTH` also scores another model, such as an earlier release's.
+`runs.py CHECKOUT` also scores another checkout of ctqfm, such as an earlier release's, on single
+slices and with its own defaults.
 """
 
+import pickle
+import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
@@ -34,6 +38,26 @@ def validation_runs():
 
 def of_one_slice(qfm, hu, pixel_mm, spacing_mm, index):
     return qfm(as_series(hu, pixel_mm, Spacing.of(spacing_mm))[0], index).numpy()
+
+
+@contextmanager
+def other_checkout(folder):
+    """Its `denoise`, in a process of its own."""
+    serving = (
+        "import ctqfm, pickle, sys\n"
+        "while sys.stdin.buffer.peek(1):\n"
+        "    pickle.dump(ctqfm.denoise(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)\n"
+        "    sys.stdout.flush()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", serving], cwd=folder, **pipes) as other:
+
+        def method(hu, pixel_mm, spacing_mm, index):
+            pickle.dump((hu[index], pixel_mm), other.stdin)
+            other.stdin.flush()
+            return pickle.load(other.stdout)
+
+        yield method
 
 
 def blurred(hu, pixel_mm, spacing_mm, index):
@@ -70,7 +94,7 @@ def added_noise(methods):
                 np.mean([scores(method, routine, low, pixel_mm, spacing_mm, i) for i in CENTRES], 0)
                 for method in methods.values()
             )
-            cells = ["{:.2f}, {:.2f}, {:.0%}, {:.0%}".format(*each) for each in means]
+            cells = ["{:.2f}, {:.2f}, {:.1%}, {:.1%}".format(*each) for each in means]
             rows.append([f"{spacing_mm:.1f}", name, *cells])
     print("PSNR dB in [-160, 240] and in the lung window; sphere and calcification kept\n")
     table(["Spacing, mm", "Noise", *methods], rows)
@@ -119,9 +143,9 @@ def simulated_sharing():
 
 if __name__ == "__main__":
     qfms = {"Default": Qfm(load_model()), "No neighbours": Qfm(load_model(), neighbours=False)}
-    if sys.argv[1:]:
-        qfms["The other model"] = Qfm(load_model(sys.argv[1]), float(sys.argv[2]))
-    chosen = {name: partial(of_one_slice, qfm) for name, qfm in qfms.items()} | {"Blur": blurred}
-    real_noise(chosen)
-    added_noise(chosen)
+    chosen = {name: partial(of_one_slice, qfm) for name, qfm in qfms.items()}
+    with ExitStack() as stack:
+        chosen |= {name: stack.enter_context(other_checkout(name)) for name in sys.argv[1:]}
+        real_noise(chosen | {"Blur": blurred})
+        added_noise(chosen | {"Blur": blurred})
     simulated_sharing()

@@ -8,9 +8,11 @@ RED-CNN comes from `pip install --no-deps ldct-benchmark`. Untrained weights tim
 import argparse
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import interfaces
+import numpy as np
 import torch
 import training_share
 from common import command, table
@@ -18,48 +20,44 @@ from peers import astra_pair, matrix_rate, red_cnn
 from timed_inputs import series
 
 
-def whole_process(work, count, *arguments, repeats=3, **environment):
-    """The median seconds and peak GB of a command on `count` slices of 512²."""
-    source, runs = series(work / f"512-{count}", 512, count), []
-    output = [] if arguments[0] == "estimate" else ["-o", work / "out"]
-    for _ in range(repeats):
-        runs.append(command(*arguments, source, *output, **environment))
-        shutil.rmtree(work / "out", ignore_errors=True)
-    return sorted(runs)[repeats // 2]
+def whole_process(work, count, *arguments, **environment):
+    """The seconds a slice and peak GB of a command on `count` slices of 512²."""
+    source = series(work / f"512-{count}", 512, count)
+    seconds, peak_gb = command(*arguments, source, "-o", work / "out", **environment)
+    shutil.rmtree(work / "out")
+    return seconds / count, peak_gb
 
 
 def headline(work, device):
-    def timed(count, *arguments, **options):
-        return whole_process(work, count, *arguments, "--device", device, **options)
-
-    def row(name, count, run, peer_name, peer):
-        each = run[0] / count
+    def row(name, count, peer_name, peer, runs, **environment):
+        """The peer is timed before each run, since a shared machine's speed drifts."""
+        words = [*name.split("`")[1].split(), "--device", device]
+        rounds = [(peer(), *whole_process(work, count, *words, **environment)) for _ in range(runs)]
+        theirs, ours, peak_gb = np.transpose(rounds)
+        ratios = theirs / ours
+        spread = f" ({ratios.min():.0f} to {ratios.max():.0f})" if runs > 1 else ""
         return [
             name,
             count,
-            f"{1000 * each:.1f}",
-            f"{run[1]:.2f}",
-            f"{peer_name}, {1000 * peer:.0f}",
-            f"{peer / each:.1f}x",
+            f"{1000 * np.median(ours):.1f}",
+            f"{peak_gb.max():.2f}",
+            f"{peer_name}, {1000 * np.median(theirs):.0f}",
+            f"{np.median(ratios):.0f}x{spread}",
         ]
 
-    # The peer is timed on both sides of us, since a shared machine's speed drifts.
-    before, short, after = (
-        red_cnn(512, device),
-        timed(128, "denoise", repeats=5),
-        red_cnn(512, device),
+    full, halved = (
+        partial(red_cnn, 512, device, dtype, repeats=1) for dtype in (torch.float32, torch.bfloat16)
     )
-    peer, long = min(before, after), timed(1280, "denoise", repeats=1)
+    pair = partial(astra_pair, 512, device)
     rows = [
-        row("`denoise`", 128, short, "RED-CNN", peer),
-        row("`denoise`", 1280, long, "RED-CNN", peer),
-        row("`denoise`", 128, short, "RED-CNN in bf16", red_cnn(512, device, torch.bfloat16)),
-        row("`denoise`, bf16 off", 128, timed(128, "denoise", CTQFM_BF16="0"), "RED-CNN", peer),
+        row("`denoise`", 128, "RED-CNN", full, 5),
+        row("`denoise`", 1280, "RED-CNN", full, 1),
+        row("`denoise`", 128, "RED-CNN in bf16", halved, 1),
+        row("`denoise`, bf16 off", 128, "RED-CNN", full, 1, CTQFM_BF16="0"),
+        row("`denoise`, all float32", 128, "RED-CNN", full, 1, CTQFM_BF16="0", CTQFM_INT8="0"),
+        row("`simulate --dose 0.25`", 128, "ASTRA", pair, 1),
+        row("`simulate --photons 1e4`", 128, "ASTRA", pair, 1),
     ]
-    pair = astra_pair(512, device)
-    for mode in ("--dose 0.25", "--photons 1e4"):
-        run = timed(128, "simulate", *mode.split(), repeats=1)
-        rows.append(row(f"`simulate {mode}`", 128, run, "ASTRA", pair))
     table(
         ["Whole process", "Slices", "ms a slice", "Peak GB", "Peer, ms a slice", "Speed-up"], rows
     )
