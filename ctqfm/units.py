@@ -17,6 +17,20 @@ MAX_PIXELS = 2**29
 MAX_PHOTONS = 1e15
 PIXEL_RANGE_MM = (0.001, 50.0)
 
+_LENGTHS = {
+    1e3: ("m", "meter"),
+    10.0: ("cm", "centimeter"),
+    1.0: ("mm", "millimeter"),
+    1e-3: ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron", "micrometer"),
+    1e-6: ("nm", "nanometer"),
+}
+
+
+def unit_mm(name: str) -> float | None:
+    """The millimetres in a unit of length, however it is spelt, or None if it is unknown."""
+    spelt = name.strip().lower().removesuffix("s").replace("metre", "meter")
+    return next((mm for mm, names in _LENGTHS.items() if spelt in names), None)
+
 
 def require_size(frames: int, rows: int, columns: int) -> None:
     """Refuse an image by its header, before any memory is taken for it."""

@@ -70,6 +70,21 @@ def test_the_helsinki_struct_brings_its_geometry(ctqfm, tmp_path, key):
     assert rms(loadmat(tmp_path / "a_reconstructed.mat")["reconstruction"] - discs_hu()) < 60
 
 
+@pytest.mark.parametrize(("unit", "mm"), [("cm", 10), ("Micrometres", 0.001), ("furlong", None)])
+def test_a_structs_lengths_may_be_in_any_known_unit(ctqfm, tmp_path, unit, mm):
+    angles = np.linspace(0, 360, 91)
+    lengths = {"distanceSourceOrigin": 595, "distanceSourceDetector": 1086, "pixelSize": 8}
+    parameters = {name: length / (mm or 1) for name, length in lengths.items()}
+    parameters["effectivePixelSize"] = parameters.pop("pixelSize") * 595 / 1086
+    parameters |= {"angles": angles, "distanceUnit": unit}
+    struct = {"sinogram": scan(angles, fan="flat"), "parameters": parameters}
+    savemat(tmp_path / "a.mat", {"CtData": struct})
+    if mm is None:
+        assert ctqfm("reconstruct", "ct", tmp_path / "a.mat").refused(1, "distanceUnit")
+    else:
+        assert read_sinogram(tmp_path / "a.mat")[1].geometry.column_mm == pytest.approx(8)
+
+
 def test_any_other_matlab_file_needs_its_variable(ctqfm, tmp_path):
     savemat(tmp_path / "a.mat", {"m": scan(), "other": np.eye(3)})
     assert ctqfm("reconstruct", "ct", tmp_path / "a.mat").refused(1, "--variable", "m, other")

@@ -10,8 +10,8 @@ import numpy as np
 from ctqfm.errors import InputError, NotApplicable, as_input_error
 from ctqfm.formats.arrays import find_dataset, read_dataset, read_numbers
 from ctqfm.formats.matlab import Variables, read_matlab
+from ctqfm.units import unit_mm
 
-_MM_IN = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3, "nm": 1e-6}
 _PIXEL_SIZE = "measurement/instrument/detector/actual_pixel_size_x"
 _LISTED = 6
 
@@ -85,7 +85,7 @@ def _from_data_exchange(file: Any, slices: slice) -> Projections:
         in_radians = units.startswith("rad") if units else np.abs(angles).max() < 2.1 * math.pi
         stated["angles_degrees"] = np.degrees(angles) if in_radians else angles
     if (size := find_dataset(file, _PIXEL_SIZE)) is not None:
-        mm = _MM_IN.get(_attribute(size, "units").removesuffix("s"), 0)
+        mm = unit_mm(_attribute(size, "units")) or 0
         if mm := mm * float(read_dataset(file, _PIXEL_SIZE).flat[0]):
             stated["column_mm"] = mm
     fields = frames("exchange/data_white"), frames("exchange/data_dark")
@@ -129,11 +129,14 @@ def _from_matlab(variables: Variables, variable: str | None) -> Projections:
 
 
 def _helsinki_geometry(parameters: dict[str, Any]) -> dict[str, Any]:
+    if not (unit := unit_mm(str(parameters.get("distanceUnit", "mm")))):
+        raise InputError("the struct's distanceUnit is not a known unit of length")
+
     def length(*names: str) -> float:
         """The first that is there. Their names changed when binning became a later step."""
         for name in names:
             if name in parameters:
-                return float(parameters[name].item()) * _MM_IN[parameters.get("distanceUnit", "mm")]
+                return float(parameters[name].item()) * unit
         raise InputError(f"the struct's parameters lack {names[0]}")
 
     if "angles" not in parameters:

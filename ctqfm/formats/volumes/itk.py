@@ -14,7 +14,7 @@ from ctqfm.errors import InputError, NotApplicable, UsageError, as_input_error
 from ctqfm.formats.source import has_suffix
 from ctqfm.formats.volumes.reading import Volume
 from ctqfm.io.atomic import atomic_file, scratch_folder
-from ctqfm.units import MAX_PIXELS
+from ctqfm.units import MAX_PIXELS, unit_mm
 
 SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 _NRRD, _DETACHED = (".nrrd", ".nhdr"), (".nhdr", ".mhd")
@@ -23,8 +23,6 @@ _DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)[ \t]*(.+?)\s*$",
 _UNITS = re.compile(
     rb"^(?:(?:space ?)?units:|DistanceUnits\s*=)(.*)$", re.MULTILINE | re.IGNORECASE
 )
-_MM = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "µm": 0.001, "nm": 1e-6}
-_SPELT_OUT = {"millimeter": "mm", "centimeter": "cm", "meter": "m", "micrometer": "um"}
 
 
 def read_note(path: Path) -> str:
@@ -124,13 +122,10 @@ def _unit_mm(path: Path) -> float:
     match = _UNITS.search(_header(path))
     line = match[1].decode(errors="replace") if match else ""
     stated = re.findall(r'"([^"]*)"', line)[:3] or line.strip(" ?\r").split()
-    spelt = (re.sub("s$", "", unit.lower()).replace("metre", "meter") for unit in stated)
-    names = {
-        _SPELT_OUT.get(unit.replace("micron", "um"), unit.replace("micron", "um")) for unit in spelt
-    }
-    if len(names) > 1 or not names <= _MM.keys():
+    sizes = {unit_mm(unit or "mm") for unit in stated} or {1.0}
+    if (size := sizes.pop()) is None or sizes:
         raise InputError(f"its lengths are not all in one known unit: {', '.join(stated)}")
-    return _MM[names.pop()] if names else 1.0
+    return size
 
 
 def _reader(path: Path) -> Any:
