@@ -42,6 +42,11 @@ class Custom:
         self.denoiser = _evaluating(denoiser)
         self._takes_images = isinstance(denoiser, nn.Module) and _takes_one_argument(denoiser)
 
+    @classmethod
+    def of(cls, denoiser: Denoiser) -> "Custom":
+        """`denoiser` itself if it is one already, or each answer would be checked twice."""
+        return denoiser if isinstance(denoiser, cls) else cls(denoiser)
+
     def __call__(self, hu: Tensor, pixel_mm: float) -> Tensor:
         """The whole stack, as float32 on its own device."""
         with torch.no_grad():

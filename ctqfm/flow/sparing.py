@@ -27,11 +27,11 @@ def without_low_frequencies(
 ) -> Tensor:
     """Filter by 1 - exp(-(f / spared)^3). A steeper edge would ring inside a 10 mm lesion."""
     shape = change.shape[-2:]
-    spectrum = torch.fft.rfft2(change) * _gain(shape, pixel_mm, spared_per_mm, change.device)
+    gain = _gain if isinstance(spared_per_mm, Tensor) else _kept_gain
+    spectrum = torch.fft.rfft2(change) * gain(shape, pixel_mm, spared_per_mm, change.device)
     return torch.fft.irfft2(spectrum, shape)
 
 
-@lru_cache(maxsize=4)
 def _gain(
     shape: torch.Size,
     pixel_mm: tuple[float, float],
@@ -41,3 +41,6 @@ def _gain(
     ratio = radial_frequency(shape, pixel_mm, device) / spared_per_mm
     # The clamp keeps denormal numbers, which are slow, out of the exponential.
     return 1 - ratio.clamp_(max=3).pow_(3).neg_().exp_()
+
+
+_kept_gain = lru_cache(maxsize=4)(_gain)

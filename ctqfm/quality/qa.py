@@ -93,7 +93,7 @@ def assess(
         floors: also measure a blur that leaves as much noise as the first, and the eraser.
     """
     others = dict(denoiser) if isinstance(denoiser, Mapping) else {"yours": denoiser}
-    customs = {name: Custom(each) for name, each in others.items() if each is not None}
+    customs = {name: Custom.of(each) for name, each in others.items() if each is not None}
     if strengths is None:
         strengths = [] if customs else [DEFAULT_STRENGTH]
     for dose in doses:

@@ -68,7 +68,10 @@ def search_lesions(
     if hu.ndim != 3:
         raise InputError(f"this takes (slices, rows, columns), not {tuple(hu.shape)}")
     anatomy, size = torch.stack([image.hu for image in series]), one_size(series[0].pixel_mm)
-    rng, everyone = generator(seed), {INPUT: unchanged, **denoisers}
+    rng, everyone = generator(seed), {}
+    for name, denoiser in {INPUT: unchanged, **denoisers}.items():
+        with naming(name):
+            everyone[name] = Custom.of(denoiser)
     reader = Reader(anatomy.cpu().numpy(), np.array([spacing_mm, size, size]))
 
     def scan() -> torch.Tensor:
@@ -88,7 +91,7 @@ def search_lesions(
             counts[index % len(kinds)] += 1
         for column, (name, denoiser) in enumerate(everyone.items()):
             with naming(name):
-                result = Custom(denoiser)(noisy, size)
+                result = denoiser(noisy, size)
             for row, kind in enumerate(kinds):
                 own, jitter = centres[row :: len(kinds)], _INTERNAL_NOISE * spreads[row]
                 found[row, column, trial] = reader.share_found(
