@@ -21,6 +21,7 @@ _EDGED_SHARE, _EDGED_RADIUS_MM, _EDGED_SIGMAS = 0.55, (3.5, 14.0), (0.9, 12.0)
 # noise are then kept alike, so this is not asked where they would be higher than `_SPECK_HU`.
 _SPECK_SHARE, _SPECK_RADIUS_MM, _SPECK_HU = 0.3, (0.8, 1.4), 220.0
 _SPECK_OVER_NOISE, _SPECK_LOSS = (3.2, 7.0), 1.7
+_ADJACENT_SHARE = 0.25  # of the lesions that lie in one slice only
 # By radius in mm, the share of its contrast that the network must keep of a lesion of 25 HU or
 # more, however deep in noise. It can do so only by leaving coarse noise, so more costs texture.
 _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
@@ -161,7 +162,11 @@ def random_lesions(
         2 * half
     )
     alone = ((kind > 0.6) & ~faint)[:, :, None]
-    inside = torch.where(alone, (torch.arange(inside.shape[2]) == 0)[:, None, None], inside)
+    # Some of those lie in an adjacent slice, and must not show in the patch's own.
+    planes = inside.shape[2]
+    adjacent = torch.where(uniform() < 0.5, 1, (planes + 1) // 2) * (thickness_mm > 0)
+    home = adjacent * (uniform() < _ADJACENT_SHARE)
+    inside = torch.where(alone, torch.arange(planes)[:, None, None] == home[:, :, None], inside)
     shapes = inside * outline[:, :, None]
 
     mean_noise_hu = noise_hu * _noise_of_mean(radius_mm / pixel_mm * cycles)
@@ -177,7 +182,7 @@ def random_lesions(
     )
     over_noise = spread(*_SPECK_OVER_NOISE)
     speck_hu = over_noise * mean_noise_hu
-    contrast_hu = torch.where(speck, speck_hu / filled.clamp(min=0.2), contrast_hu)
+    contrast_hu = torch.where(speck & (filled > 0), speck_hu / filled.clamp(min=0.2), contrast_hu)
     plainness = filled.sqrt() * contrast_hu.abs() / (by_radius(_STANDS_OUT) * mean_noise_hu)
     always = by_radius(_ALWAYS_KEPT) * torch.where(size_hu >= _FAINT_HU[0], 1, 0.8)
     # Far below standing out, no help comes from the network's noticing it, so more is asked.
