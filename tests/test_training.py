@@ -17,9 +17,8 @@ from ctqfm.training.bank import Bank
 from ctqfm.training.cases import draw_cases, find_cases, split_by_patient
 from ctqfm.training.examples import Examples
 from ctqfm.training.lesions import in_cells, random_lesions
-from ctqfm.training.loss import lost_contrast, predict
+from ctqfm.training.loss import lost_contrast
 from ctqfm.training.optimiser import orthogonal
-from ctqfm.training.revival import revive
 
 TINY = TrainingConfig(
     network=Design((16, 16), (1, 1), neighbours=1),
@@ -169,24 +168,6 @@ def test_neighbours_in_a_batch_share_the_noise_that_the_network_is_told_of(tmp_p
     shared = 1 - around.differences[:, 0].var((1, 2)) / own.var((1, 2)) / 2
     assert around.present[:, 0].sum() > 20
     assert (shared - around.correlation)[around.present[:, 0]].abs().median() < 0.08
-
-
-def test_dead_units_are_revived_and_no_answer_changes(routine):
-    rng, cases = np.random.default_rng(0), find_cases([routine], None, "qfm-ct", 1)
-    batch = Bank(cases, 4, Examples("qfm-ct", 1, 0.25, None), TINY, rng).batch(rng)
-    torch.manual_seed(0)
-    network = TINY.network.build().requires_grad_(False)
-    block, hidden = network.encoders[0][0], []
-    for layer in (block.second, network.tail):
-        layer.weight.normal_(0, 0.1)
-    block.first.bias[:5] = -100
-    block.second.register_forward_pre_hook(lambda _, inputs: hidden.append(inputs[0]))
-    before = predict(network, batch)
-    revive(network, batch, rng)
-    assert rms(predict(network, batch) - before) < 0.01 * rms(before)
-    firing = [(each[:, :5] > 0).float().mean((0, 2, 3)) for each in (hidden[0], hidden[-1])]
-    assert firing[0].max() == 0
-    assert torch.allclose(firing[1], torch.tensor(0.5), atol=0.05)
 
 
 def test_swapped_or_equal_pairs_are_refused(tmp_path):

@@ -9,6 +9,7 @@ from torch import Tensor
 from ctqfm.defaults import DEFAULT_STRENGTH
 from ctqfm.errors import require_between
 from ctqfm.filters import resample, resize
+from ctqfm.flow.adjustment import Adjustment
 from ctqfm.flow.air import Box, noise_in_air, occupied
 from ctqfm.flow.gate import Neighbours, offsets
 from ctqfm.flow.model import Model
@@ -18,21 +19,13 @@ from ctqfm.flow.schedule import check_schedule, euler, times
 from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
 from ctqfm.noise.sharing import noise_correlation
-from ctqfm.series import Series
+from ctqfm.series import Series, Slice
 
 MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
 # Peaks of noise that are higher than both could pass for calcifications. Lower limits would hide
 # real ones that a reader can just make out.
 _MOST_LEFT_SIGMAS, _MOST_LEFT_HU = 2.0, 150.0
-# The usual share of heavier noise would be more than a routine scan has, and would show as specks.
-# Grain that is finer than a soft kernel's shows less, and counts for less.
-_HEAVY_HU, _SOFT_PER_MM = (60.0, 80.0), 0.25
-# Cycles a mm that are spared in heavy noise. Fewer would dim faint lesions, and more leave specks.
-_HEAVY_SPARED = 0.12
-_HEAVY_POWER = 0.5
-_FROM_MEAN = 0.7
-_THIN_MM = (1.25, 2.5)  # farther apart, the neighbours' mean would dim a 6 mm lesion
 # The middle of what the network was trained on: a pixel's size, and the noise's cycles in it.
 _WORKING_PIXEL_MM, _WORKING_CYCLES = 0.6, 0.17
 
@@ -75,14 +68,17 @@ class Qfm:
             estimate.enlargement * image.pixel_mm[1],
         )
         per_mm = estimate.spectrum.mean_frequency(image.pixel_mm) / estimate.enlargement
-        change = self._follow(series, index, estimate, pixel_mm, per_mm).masked_fill_(fixed, 0)
-        spared = max(self.model.spared_per_mm, _HEAVY_SPARED * self._heaviness(estimate, per_mm))
-        change = without_low_frequencies(change, pixel_mm, spared)
+        spacing = series.spacing if _useful_neighbours(series, index, self.reach) else None
+        adjusted = Adjustment.of(
+            self.strength,
+            self.noise_hu(estimate),
+            per_mm,
+            spacing.mm * estimate.enlargement if spacing else None,
+        )
+        change = self._follow(series, index, estimate, pixel_mm, adjusted).masked_fill_(fixed, 0)
+        spared = max(self.model.spared_per_mm, adjusted.spared_per_mm)
+        change = without_low_frequencies(change, pixel_mm, spared, adjusted.gain)
         return image.changed_by(change if estimate.fill is None else change.masked_fill_(fixed, 0))
-
-    def _heaviness(self, estimate: NoiseEstimate, per_mm: float) -> float:
-        """From 0 to 1, for noise with the mean frequency `per_mm`."""
-        return _between(self.noise_hu(estimate) * min(_SOFT_PER_MM / per_mm, 1), _HEAVY_HU)
 
     def _follow(
         self,
@@ -90,12 +86,11 @@ class Qfm:
         index: int,
         estimate: NoiseEstimate,
         pixel_mm: tuple[float, float],
-        per_mm: float,
+        adjusted: Adjustment,
     ) -> Tensor:
         """The change that the flow makes. Its pixel and noise are enlarged as the estimate says."""
-        image = series[index]
-        left = (1 - self.strength) ** (1 + self._heaviness(estimate, per_mm) * _HEAVY_POWER)
-        first = self.noise_hu(estimate) / self.model.design.sigma_max_hu
+        image, left, per_mm = series[index], adjusted.left, adjusted.per_mm
+        first = adjusted.caution * self.noise_hu(estimate) / self.model.design.sigma_max_hu
         path = times(self.schedule, first, 1 - left)
         sigma_max = resize(self.model.design.sigma_max_hu * estimate.coarse, estimate.shape)
         box = occupied(image.hu, path[0] * sigma_max[:-1:2, :-1:2])
@@ -116,11 +111,8 @@ class Qfm:
             differences = resample(around.differences, shape)
             around = replace(around, differences=differences, spacing_mm=spacing_mm)
 
-        remainder = Remainder(
-            left,
-            _FROM_MEAN * (1 - _between(float(around.spacing_mm), _THIN_MM)) if around else 0,
-            max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate)),
-        )
+        highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
+        remainder = Remainder(left, adjusted.from_mean, highest)
 
         def velocity(x: Tensor, t: float) -> Tensor:
             # Along the flow the neighbours lose their noise as the slice does.
@@ -141,11 +133,7 @@ def neighbours_of(
     series: Series, index: int, reach: int, box: Box = (slice(None), slice(None))
 ) -> Neighbours | None:
     """A batch of one, cut to `box`, or None for a slice that stands alone."""
-    found, own = series.neighbours(index, reach), series[index].hu[box]
-    # A slice that was filled with one value shows nothing of the anatomy.
-    found = {
-        k: its for k, its in found.items() if torch.ne(*its.values[::4, ::4].nan_to_num().aminmax())
-    }
+    found, own = _useful_neighbours(series, index, reach), series[index].hu[box]
     if not (found and series.spacing):
         return None
     differences = own.new_empty(2 * reach, *own.shape)
@@ -160,9 +148,13 @@ def neighbours_of(
     )
 
 
-def _between(value: float, ends: tuple[float, float]) -> float:
-    """0 up to the first end, rising to 1 at the second."""
-    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0), 1)
+def _useful_neighbours(series: Series, index: int, reach: int) -> dict[int, Slice]:
+    """By their offset. A slice that was filled with one value shows nothing of the anatomy."""
+    return {
+        offset: its
+        for offset, its in series.neighbours(index, reach).items()
+        if torch.ne(*its.values[::4, ::4].nan_to_num().aminmax())
+    }
 
 
 def _working_shape(shape: torch.Size, pixel_mm: tuple[float, float], per_mm: float) -> list[int]:

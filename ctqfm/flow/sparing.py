@@ -1,6 +1,6 @@
 """The band that denoising leaves alone, because it carries faint lesions and every mean."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from ctqfm.filters import radial_frequency
+
+_frequencies = lru_cache(maxsize=4)(radial_frequency)
 
 
 def spared_per_mm(notes: Mapping[str, Any]) -> float:
@@ -23,24 +25,19 @@ def spared_per_mm(notes: Mapping[str, Any]) -> float:
 
 
 def without_low_frequencies(
-    change: Tensor, pixel_mm: tuple[float, float], spared_per_mm: float | Tensor
-) -> Tensor:
-    """Filter by 1 - exp(-(f / spared)^3). A steeper edge would ring inside a 10 mm lesion."""
-    shape = change.shape[-2:]
-    gain = _gain if isinstance(spared_per_mm, Tensor) else _kept_gain
-    spectrum = torch.fft.rfft2(change) * gain(shape, pixel_mm, spared_per_mm, change.device)
-    return torch.fft.irfft2(spectrum, shape)
-
-
-def _gain(
-    shape: torch.Size,
+    change: Tensor,
     pixel_mm: tuple[float, float],
     spared_per_mm: float | Tensor,
-    device: torch.device,
+    also: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
-    ratio = radial_frequency(shape, pixel_mm, device) / spared_per_mm
+    """Filter by 1 - exp(-(f / spared)^3). A steeper edge would ring inside a 10 mm lesion.
+
+    `also` gives a further gain for frequencies in cycles a mm, to apply in the same transform.
+    """
+    shape = change.shape[-2:]
+    per_mm = _frequencies(shape, pixel_mm, change.device)
     # The clamp keeps denormal numbers, which are slow, out of the exponential.
-    return 1 - ratio.clamp_(max=3).pow_(3).neg_().exp_()
-
-
-_kept_gain = lru_cache(maxsize=4)(_gain)
+    gain = 1 - (per_mm / spared_per_mm).clamp_(max=3).pow_(3).neg_().exp_()
+    if also:
+        gain *= also(per_mm)
+    return torch.fft.irfft2(torch.fft.rfft2(change) * gain, shape)

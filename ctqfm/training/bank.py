@@ -120,7 +120,8 @@ class Bank:
             noisy[:, :1],
             clean,
             told_sigma[order],
-            _weight(clean, sigma[order]),
+            # Air counts less than soft tissue, and lung and bone in between.
+            0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250),
             pixel_mm[order],
             told_cycles[order],
             measured,
@@ -173,16 +174,6 @@ class Bank:
         place = rng.beta(8, 6) if rng.uniform() < 0.7 else rng.uniform()
         low, high = self._config.noise_hu
         return low * (high / low) ** place
-
-
-def _weight(clean: Tensor, sigma_hu: Tensor) -> Tensor:
-    """Each pixel's weight in the loss. Air counts less than soft tissue, lung and bone in between.
-
-    In units of the noise, errors are largest where there is least noise to remove. Heavier noise
-    weighs more, so that a decibel counts about the same at every level.
-    """
-    level = (sigma_hu.mean((2, 3), keepdim=True) / 40).clamp(0.15, 2.5) ** 0.6
-    return level * (0.1 + 0.15 * (clean > -950) + 0.75 * ((clean - 50).abs() < 250))
 
 
 def _crop(planes: Tensor, corner: np.ndarray, size: int) -> Tensor:

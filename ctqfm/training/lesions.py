@@ -28,7 +28,7 @@ _ALWAYS_KEPT = ((1.5, 2.0, 3.0, 5.0, 10.0), (0.0, 0.35, 0.75, 0.86, 0.94))
 _DEEP_IN_NOISE = 0.11
 # By the noise of a 6 mm disk's mean in HU, a factor on that share. Where a faint lesion cannot be
 # seen in any case, the coarse noise that would keep it only shows as bright specks.
-_WORTH_KEEPING = ((21.0, 30.0, 45.0), (1.0, 0.7, 0.5))
+_WORTH_KEEPING = ((24.0, 32.0, 45.0), (1.0, 0.7, 0.5))
 # By radius in mm, the contrast over the noise of its mean at which a lesion begins to stand out.
 # Small peaks of noise are many, so a lower figure would have them kept as false specks.
 _STANDS_OUT = ((0.7, 1.0, 2.0, 3.0, 6.0), (6.0, 5.2, 3.6, 2.8, 2.4))

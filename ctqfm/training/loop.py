@@ -24,12 +24,10 @@ from ctqfm.training.config import TrainingConfig
 from ctqfm.training.examples import Examples
 from ctqfm.training.loss import flow_loss
 from ctqfm.training.optimiser import Optimiser
-from ctqfm.training.revival import revive
 from ctqfm.version import VERSION
 
 Paths = str | Path | Sequence[str | Path]
 _WARM_UP_STEPS = 100
-_REVIVAL_STEPS, _REVIVING_SHARE = 400, 0.6  # a unit that is revived later has no time to learn
 _VALIDATION_SLICES, _VALIDATION_BATCHES = 32, 16
 _BANK, _STEP, _VALIDATION = range(3)
 _CLEANER = "cleaner."
@@ -109,11 +107,7 @@ def train(
                 make = replace(make, cleaner=Model.of(config.kind, design, snapshot, notes))
             rng = np.random.default_rng([seed, _BANK, step // config.bank_steps])
             bank = Bank(training, config.bank_slices, make, config, rng)
-        rng = np.random.default_rng([seed, _STEP, step])
-        batch = bank.batch(rng).to(device)
-        if step % _REVIVAL_STEPS == 0 and step < _REVIVING_SHARE * config.steps:
-            revive(network, batch, rng)
-        loss = flow_loss(network, batch)
+        loss = flow_loss(network, bank.batch(np.random.default_rng([seed, _STEP, step])).to(device))
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise InputError(f"the loss is not finite at step {step + 1}; lower learning_rate")

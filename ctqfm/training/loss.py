@@ -13,7 +13,7 @@ from ctqfm.training.lesions import RINGS, Lesions, in_cells
 
 # Each weight buys its property with squared error. At 12, the contrast's kept 4 points more of
 # a faint lesion than at 3, for 0.15 dB and a coarser texture.
-_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 25.0, 3.0, 12.0
+_EDGE_WEIGHT, _CONTRAST_WEIGHT, _SPECK_WEIGHT = 25.0, 3.5, 12.0
 # In units of the noise: how little detail is flat, and how large an error is a speck.
 _FLAT_SIGMAS, _SPECK_SIGMAS = 0.12, 0.3
 _SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint lesions
@@ -22,20 +22,16 @@ _SPECKS_ABOVE_PER_MM = 0.14  # coarser errors are the price of keeping faint les
 _BRIGHT_HU, _BRIGHT_WEIGHT = 55.0, 30.0
 
 
-def predict(network: UNet, batch: Batch) -> Tensor:
-    """The noise over its standard deviation, in bfloat16 where the device has it."""
+def flow_loss(network: UNet, batch: Batch) -> Tensor:
+    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
     device = batch.noisy.device
     # Inside another autocast block, the cache would keep the first step's weights for ever.
     halved = native_precision(device) == "bfloat16"
     with torch.autocast(device.type, torch.bfloat16, halved, cache_enabled=False):
-        return unit_noise(
+        predicted = unit_noise(
             network, batch.noisy, batch.sigma_hu, batch.pixel_mm, batch.cycles, batch.neighbours
         )
-
-
-def flow_loss(network: UNet, batch: Batch) -> Tensor:
-    """The paper's Eq. 26 over the local noise variance: 1 is doing nothing, 0 is perfect."""
-    error = (batch.noisy - batch.clean) / batch.sigma_hu - predict(network, batch)
+    error = (batch.noisy - batch.clean) / batch.sigma_hu - predicted
     if not batch.lesions:
         return (batch.weight * error.square()).sum() / batch.weight.sum()
     twins, offset = len(batch.lesions.shape), batch.lesions.offset
