@@ -73,6 +73,16 @@ def test_any_matrix_and_pixel_size(kernel, sigma_hu, shape, pixel_mm):
     assert noise_left(clean, noisy, denoise(noisy, pixel_mm)) < 0.5
 
 
+def test_very_heavy_noise_leaves_no_specks_and_a_calcification_stays():
+    clean, inside = water((400, 400), 0.7), disk((400, 400), 0.7, 100) == 1
+    noisy = with_noise(clean, 0.7, 95)
+    plain = denoise(noisy, 0.7)
+    assert (plain - clean)[inside].max() < 130 < np.percentile((noisy - clean)[inside], 95)
+    steps = range(-48, 49, 24)
+    specks = sum(disk((400, 400), 0.7, 1.2, (x, y)) for x in steps for y in steps) > 0.5
+    assert (denoise(noisy + 600 * specks, 0.7) - plain)[specks].mean() > 0.9 * 600
+
+
 def test_fine_pixels_leave_no_worms():
     """Worms are noise kept in streaks, which gives what is left heavy tails."""
     clean = water((512, 512), 0.2)

@@ -23,8 +23,8 @@ STORED = Path(__file__).parent / "stored" / "0.2.0"
 
 @pytest.fixture
 def even_share(monkeypatch):
-    """How much noise is left among edges is no part of a model."""
-    monkeypatch.setattr(remainder, "_EDGE_POWER", 1)
+    """How much noise is left among edges and at peaks is no part of a model."""
+    monkeypatch.setattr(remainder, "_ramp", lambda values, *ends: 0 * values)
 
 
 def test_a_model_of_format_2_gives_the_pixels_that_it_gave(even_share):

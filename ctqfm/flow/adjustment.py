@@ -12,13 +12,12 @@ _SOFT_PER_MM = 0.25  # grain that is finer than this shows less, and counts for 
 
 # By the spacing in mm. Farther apart, the neighbours' mean would dim a 6 mm lesion.
 _THINNESS = ((1.25, 2.5), (1.0, 0.0))
-_FROM_MEAN = 0.9  # more gains PSNR in thin runs, and coarsens their noise
 
 # These are by the noise in HU, as a soft kernel would give it.
 # The usual share of heavy noise would be more than a routine scan has, and would show as specks.
 _POWER = ((60.0, 80.0, 100.0), (1.0, 1.5, 2.2))
 # Told the truth, the network would keep the highest peaks of such noise as calcifications.
-_CAUTION = ((60.0, 100.0), (1.0, 1.15))
+_CAUTION = ((60.0, 100.0), (1.0, 1.25))
 # A wider band keeps faint lesions, until the noise hides them anyway and the band only adds specks.
 _SPARED_PER_MM = ((41.0, 48.0, 64.0, 75.0, 80.0, 95.0), (0.0, 0.095, 0.095, 0.125, 0.125, 0.0))
 _THIN_SPARED_PER_MM = ((60.0, 75.0, 80.0, 95.0), (0.0, 0.11, 0.11, 0.0))
@@ -37,7 +36,7 @@ class Adjustment:
         left: the share of the noise that is left.
         caution: the factor by which the noise is overstated to the network.
         spared_per_mm: the least band that is left alone.
-        from_mean: as in `Remainder`.
+        thinness: as in `Remainder`.
         tilt: the fall of `gain` from coarse noise to fine.
         per_mm: the noise's mean frequency.
     """
@@ -45,7 +44,7 @@ class Adjustment:
     left: float
     caution: float
     spared_per_mm: float
-    from_mean: float
+    thinness: float
     tilt: float
     per_mm: float
 
@@ -65,7 +64,7 @@ class Adjustment:
             left,
             caution,
             thick + thinness * (thin - thick),
-            _FROM_MEAN * thinness,
+            thinness,
             # In a thin run the network keeps less coarse noise, so there is less to offset.
             _TILT * min(left, 1 - left) * (1 - thinness),
             per_mm,

@@ -112,7 +112,7 @@ class Qfm:
             around = replace(around, differences=differences, spacing_mm=spacing_mm)
 
         highest = max(_MOST_LEFT_SIGMAS, _MOST_LEFT_HU / self.noise_hu(estimate))
-        remainder = Remainder(left, adjusted.from_mean, highest)
+        remainder = Remainder(left, adjusted.thinness, highest)
 
         def velocity(x: Tensor, t: float) -> Tensor:
             # Along the flow the neighbours lose their noise as the slice does.
