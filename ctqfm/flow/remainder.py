@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ctqfm.filters import halved, resize
 
-_MOST_SHIFT = 1.8  # of the noise. A larger difference is something that lies in this slice alone.
-_FROM_MEAN = 0.7  # more gains PSNR in thin runs, but coarsens their noise and spreads a speck
+_MOST_SHIFT = 2.0  # of the noise. A larger difference is something that lies in this slice alone.
+_FROM_MEAN = 0.65  # more gains PSNR in thin runs, but coarsens their noise and spreads a speck
 # The denoised image's change over two pixels, in units of the noise, where flat tissue ends and
 # where edges begin, and the power of the share there. Lower slopes and a higher power gain PSNR and
 # blur faint edges, which a slice alone can afford less than a thin run.
