@@ -20,6 +20,7 @@ from ctqfm.flow.sparing import without_low_frequencies
 from ctqfm.noise import NoiseEstimate, estimate_slice
 from ctqfm.noise.sharing import noise_correlation
 from ctqfm.series import Series, Slice
+from ctqfm.workers import on_one_thread
 
 MIN_SIGMA_HU = 1.0  # below this, rounding to whole HU would undo most of the change
 MAX_SIGMA_HU = 2000.0
@@ -59,7 +60,9 @@ class Qfm:
     def __call__(self, series: Series, index: int, estimate: NoiseEstimate | None = None) -> Tensor:
         """One slice, denoised. Its padding and any constant fill come back exactly."""
         image = series[index]
-        estimate = estimate or estimate_slice(image)
+        # The last bit of the estimate depends on the threads, and would redraw the 8-bit rounding.
+        with on_one_thread(estimate is None):
+            estimate = estimate or estimate_slice(image)
         if not (self.noise_hu(estimate) and self.strength):
             return image.values
         fixed = image.padding if estimate.fill is None else image.padding | estimate.fill
